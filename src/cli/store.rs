@@ -1,6 +1,5 @@
 //! `write` and `bucket`, and the option that says where the store is.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Subcommand;
@@ -9,7 +8,7 @@ use roaring::RoaringBitmap;
 use super::{Options, parse, progress, usage};
 use crate::codec::read::Dataset;
 use crate::codec::write::Format;
-use crate::diagnostic::{Result, invalid};
+use crate::diagnostic::Result;
 use crate::engine::{Engine, ImportOptions, Session};
 use crate::frame::{Array, Column, Frame, Type};
 use crate::server::predicate::{self, Condition};
@@ -118,12 +117,7 @@ fn conditions(text: &str) -> Result<Conditions, String> {
 fn delete_points(transaction: &mut Transaction, name: &str, range: Interval, tests: &[Condition]) -> Result<u64> {
     let bucket = transaction.require(name)?;
     bucket.refuse_view()?;
-    // With `!=`, a misspelt column would match every series.
-    let all = transaction.find(&bucket, &Matcher::all())?;
-    let columns: BTreeSet<&str> = all.iter().flat_map(|group| group.keys.keys()).map(|key| &*key.name).collect();
-    if let Some((column, ..)) = tests.iter().find(|(column, ..)| !columns.contains(&**column)) {
-        return Err(invalid!("no series of \"{name}\" has the tag \"{column}\"").suggest(column, &columns));
-    }
+    transaction.require_tags(&bucket, tests.iter().map(|(column, ..)| &**column))?;
     let series: RoaringBitmap =
         transaction.find(&bucket, &Matcher::tags(tests))?.into_iter().flat_map(|it| it.series).collect();
     let matched = series.len();

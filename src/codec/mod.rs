@@ -3,6 +3,7 @@
 pub mod line_protocol;
 pub mod prometheus;
 pub mod read;
+mod scan;
 pub mod write;
 
 use crate::diagnostic::Result;

@@ -112,22 +112,50 @@ fn match_keys(sides: &[Frame; 2], spec: &Join) -> Result<[MatchKeys; 2]> {
 /// Both sides rearranged so that row `i` of one is the partner of row `i` of the other.
 fn match_rows(sides: [Frame; 2], spec: &Join, context: &Context) -> Result<[Frame; 2]> {
     let keys = match_keys(&sides, spec)?;
-    let one_to_one =
-        |rows: Range<usize>| keys[0].values[rows].windows(2).fold(true, |all, pair| all & (pair[0] < pair[1]));
-    if sides[0].offsets() == sides[1].offsets()
-        && keys.iter().all(|keys| keys.nulls.is_none())
-        && keys[0].values == keys[1].values
-        && sides[0].ranges().all(one_to_one)
-    {
+    let has_nulls = keys.iter().any(|keys| keys.nulls.is_some());
+    let is_lookup = !has_nulls && sides[1].ranges().all(|rows| always_rises(&keys[1].values[rows]));
+    if is_lookup && sides[0].offsets() == sides[1].offsets() && keys[0].values == keys[1].values {
         return Ok(sides.map(|side| side.without_empty_tables()));
     }
+    let is_lookup = is_lookup && !spec.outer[1];
     let mut rows = [0, 1].map(|_| Vec::with_capacity(sides[0].rows()));
     let mut offsets = vec![0];
     for (left, right) in sides[0].ranges().zip(sides[1].ranges()) {
-        merge(&keys, [left, right], spec.outer, &mut rows, context)?;
+        match is_lookup {
+            true => look_up(&keys, [left, right], spec.outer[0], &mut rows),
+            false => merge(&keys, [left, right], spec.outer, &mut rows, context)?,
+        }
         offsets.push(rows[0].len());
     }
-    Ok([0, 1].map(|side| sides[side].take_rows(&rows[side], &offsets[..]).without_empty_tables()))
+    let rearranged = |side: usize| match side == 0 && is_lookup && rows[0].len() == sides[0].rows() {
+        true => sides[0].clone(),
+        false => sides[side].take_rows(&rows[side], &offsets[..]),
+    };
+    Ok([0, 1].map(|side| rearranged(side).without_empty_tables()))
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn always_rises(values: &[i64]) -> bool {
+    let mut stalls = 0;
+    for (a, b) in values.iter().zip(values.get(1..).unwrap_or_default()) {
+        stalls |= i64::from(a >= b);
+    }
+    stalls == 0
+}
+
+/// As [`merge`], where no key is null, none repeats on the right, and right rows without a partner are dropped.
+fn look_up(keys: &[MatchKeys; 2], [left, right]: [Range<usize>; 2], keeps_left: bool, out: &mut [Vec<u32>; 2]) {
+    let (partners, mut partner) = (&keys[1].values[..right.end], right.start);
+    for (row, key) in (left.start as u32..).zip(&keys[0].values[left]) {
+        while partners.get(partner).is_some_and(|other| other < key) {
+            partner += 1;
+        }
+        let is_matched = partners.get(partner) == Some(key);
+        if is_matched || keeps_left {
+            out[0].push(row);
+            out[1].push(if is_matched { partner as u32 } else { NO_ROW });
+        }
+    }
 }
 
 /// Appends the row pairs of two tables. Equal keys give their cross product, left row outermost.

@@ -5,6 +5,7 @@ mod aggregate;
 mod join;
 mod mismatch;
 mod partial;
+mod places;
 mod reducers;
 mod rowwise;
 mod sort;
@@ -20,7 +21,9 @@ use parking_lot::Mutex;
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::frame::{Blanks, Frame, Names, START, STOP, TIME, VALUE, in_key_order, merge_equal_keys, rekey};
-use crate::plan::{Aggregate, KeyChange, Measurements, NodeId, Op, Plan, Scan, Site, consumers, id, topological};
+use crate::plan::{
+    Aggregate, Group, KeyChange, Measurements, NodeId, Op, Plan, Scan, Site, consumers, id, topological,
+};
 use crate::source::Request;
 use crate::time::Interval;
 pub use reducers::{float_sum, reduce};
@@ -189,8 +192,9 @@ impl Executor {
                     two_step = Some(spec.clone());
                     inputs = vec![shrunk(inputs.remove(0), spec.clone(), plan.site, meter.clone(), context.clone())];
                     // With few rows left of each table, reading in stored order beats reading group by group.
-                    let fits = spec.window.is_none() || inputs[0].rows() < context.resources().memory_limit / ROW_BYTES;
-                    if fits && spec.group.as_ref().is_some_and(|group| !group.key.contains(TIME)) {
+                    let is_by_table = |group: &Group| spec.window.is_none() && !group.key.contains(TIME);
+                    let fits = inputs[0].rows() < context.resources().memory_limit / ROW_BYTES;
+                    if spec.group.as_ref().is_some_and(|group| fits || is_by_table(group)) {
                         inputs = vec![Stream::held(inputs[0].collect(&context)?, &context)?];
                         exact = false;
                     }
@@ -289,9 +293,9 @@ fn apply(node: &Plan, mut inputs: Vec<Vec<Frame>>, samples: &[Vec<Frame>; 2], co
         Op::Scan(_) | Op::Yield(_) => Ok(input()),
         Op::Sort(spec) if spec.satisfied => Ok(input()),
         Op::Sort(spec) => context.parallel(input(), |frame| Ok(sort(&frame, &spec.columns, spec.descending, context))),
-        Op::TopK(spec, count) => {
-            context.parallel(input(), |frame| Ok(sort::top(&frame, &spec.columns, spec.descending, *count)))
-        }
+        Op::TopK { sort, count, merged_by } => context.parallel(input(), |frame| {
+            Ok(sort::top(&frame, &sort.columns, sort.descending, *count, merged_by.as_ref()))
+        }),
         Op::Range { range, keep_empty } => rowwise::range(input(), *range, *keep_empty, context),
         Op::Filter { predicate, keep_empty } => {
             context.parallel(input(), |frame| rowwise::filter(&frame, predicate, *keep_empty, context))

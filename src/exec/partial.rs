@@ -6,14 +6,13 @@ use std::sync::Arc;
 use arrow::buffer::BooleanBuffer;
 
 use super::aggregate::aggregate;
-use super::reducers::reduce;
+use super::places::Places;
+use super::reducers::{reduce, zeroed};
 use super::rowwise;
 use super::window::Segments;
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{
-    Array, Blanks, Column, Data, Frame, NO_ROW, Ranks, Role, Type, float_order, merge_equal_keys, offsets_of,
-};
+use crate::frame::{Array, Column, Data, Frame, NO_ROW, Role, Type, float_order, int_order, merge_equal_keys};
 use crate::plan::{Aggregate, CustomReducer, Group, Reduced, Reducer, Window};
 
 /// How many values a partial sum stands for. No column from a script or a file is named like this.
@@ -21,12 +20,11 @@ const WEIGHT: &str = "\0weight";
 
 pub fn shrink(frame: &Frame, spec: &Aggregate, context: &Context) -> Result<Frame> {
     let window = spec.window.as_ref().map(|window| Window { create_empty: false, ..window.clone() });
-    let splits = !slots(frame, spec).is_empty();
     if spec.reducer.selects() {
-        return contenders(frame, spec, window.filter(|_| !splits), splits, context);
+        return contenders(frame, spec, window, context);
     }
     let (frame, stretches, offsets, times) = match &window {
-        _ if splits => return Ok(combine(&weighed(frame, spec)?, spec)),
+        _ if !slots(frame, spec).is_empty() => return Ok(combine(&weighed(frame, spec)?, spec)),
         Some(window) => {
             let Segments { frame, rows, starts, offsets, .. } = Segments::new(frame, window, context)?;
             (frame, rows, offsets, Some(Column::row(window.time_column.clone(), Array::from_times(starts))))
@@ -90,96 +88,71 @@ fn slots<'a>(frame: &'a Frame, spec: &Aggregate) -> Vec<&'a Column> {
     frame.columns().iter().filter(|column| column.role == Role::Row && in_key(column, spec)).collect()
 }
 
-/// The frame's tables under those columns of the new key that they fix, their ranks by those, and the rows' ranks
-/// by those and then by `slots`.
-fn rank(frame: &Frame, slots: &[&Column], spec: &Aggregate) -> (Frame, Ranks, Ranks) {
-    let fixed = frame.columns().iter().filter(|column| column.role != Role::Row && in_key(column, spec));
-    let keys =
-        Frame::single_rows(fixed.map(|it| Column::key(it.name.clone(), it.array.clone())).collect(), frame.tables());
-    let tables = Ranks::of_keys([&keys], Blanks::Distinct);
-    let arrays: Vec<Array> = slots.iter().map(|column| frame.expand(column)).collect();
-    let slots = Ranks::equal(frame.rows()).then_arrays(&arrays);
-    let rows = slots.within(frame, &tables);
-    (keys, tables, rows)
-}
-
 /// Adds up the partial sums that belong to one row of the result.
 fn combine(frame: &Frame, spec: &Aggregate) -> Frame {
     let mut slots = slots(frame, spec);
     let time = spec.window.as_ref().and_then(|window| frame.column(&window.time_column));
     slots.extend(time.filter(|time| slots.iter().all(|slot| slot.name != time.name)));
-    let (keys, tables, rows) = rank(frame, &slots, spec);
-    let firsts = rows.firsts();
-    let mut lengths = vec![0; tables.count];
-    firsts.iter().for_each(|&row| lengths[tables.ids[frame.table_of(row as usize)] as usize] += 1);
+    let places = places(frame, slots.into_iter().map(|slot| Column::row(slot.name.clone(), frame.expand(slot))), spec);
     let total = |column: &Column| {
-        let present = |row: &usize| column.array.is_valid(*row);
-        column.with_array(match (column.array.data(), column.array.nulls()) {
-            (Data::Float(values), None) => totals(&rows, values.iter().copied().enumerate(), |a, b| a + b).into(),
-            (Data::Float(values), _) => {
-                totals(&rows, values.iter().copied().enumerate().filter(|it| present(&it.0)), |a, b| a + b).into()
-            }
+        column.with_array(match column.array.data() {
+            Data::Float(values) => places.fold(&zeroed(values, &column.array), |a, b| a + b).into(),
             _ => {
-                let words = column.array.words().unwrap_or_default().iter().copied().enumerate();
-                Data::from_words(column.ty(), totals(&rows, words.filter(|it| present(&it.0)), u64::wrapping_add))
-                    .into()
+                let words = zeroed(column.array.words().unwrap_or_default(), &column.array);
+                Data::from_words(column.ty(), places.fold(&words, u64::wrapping_add)).into()
             }
         })
     };
     let sums = [&*spec.column, WEIGHT].into_iter().filter_map(|name| frame.column(name)).map(total);
-    let slots = slots.iter().map(|slot| slot.with_array(frame.expand(slot).take(&firsts)));
-    keys.take_tables(&tables.firsts())
-        .with_rows(offsets_of(lengths), slots.map(|it| Column::row(it.name, it.array)).chain(sums))
+    sums.fold(places.distinct(), Frame::with_column)
 }
 
-fn totals<T: Copy + Default>(
-    rows: &Ranks,
-    values: impl Iterator<Item = (usize, T)>,
-    add: impl Fn(T, T) -> T,
-) -> Vec<T> {
-    let mut totals = vec![T::default(); rows.count];
-    for (row, value) in values {
-        let total = &mut totals[rows.ids[row] as usize];
-        *total = add(*total, value);
-    }
-    totals
+/// Places rows by those columns of the new key that their tables fix, and then by `slots`.
+fn places(frame: &Frame, slots: impl IntoIterator<Item = Column>, spec: &Aggregate) -> Places {
+    let fixed = frame.columns().iter().filter(|column| column.role != Role::Row && in_key(column, spec));
+    Places::new(frame.with_columns(fixed.map(|it| Column::key(it.name.clone(), it.array.clone())).chain(slots)))
 }
 
 /// Drops rows that a selector cannot pick. The rest stay in their tables, so ties are settled as they would have been.
-fn contenders(
-    frame: &Frame,
-    spec: &Aggregate,
-    window: Option<Window>,
-    splits: bool,
-    context: &Context,
-) -> Result<Frame> {
-    let Some(values) = frame.column(&spec.column).map(|column| frame.expand(column)) else { return Ok(frame.clone()) };
-    if splits {
-        let (Reducer::Min | Reducer::Max, Data::Float(floats), None) = (&spec.reducer, values.data(), &spec.window)
-        else {
-            return Ok(frame.clone());
-        };
-        let flip = if matches!(spec.reducer, Reducer::Min) { u64::MAX } else { 0 };
-        let merit = |row: usize| {
-            if values.is_valid(row) && !floats[row].is_nan() { float_order(floats[row]) ^ flip } else { 0 }
-        };
-        let (.., rows) = rank(frame, &slots(frame, spec), spec);
-        let best = totals(&rows, (0..frame.rows()).map(|row| (row, merit(row))), u64::max);
-        return Ok(
-            frame.filter(&BooleanBuffer::collect_bool(frame.rows(), |row| merit(row) == best[rows.ids[row] as usize]))
-        );
+fn contenders(frame: &Frame, spec: &Aggregate, window: Option<Window>, context: &Context) -> Result<Frame> {
+    let slots = slots(frame, spec);
+    if frame.column(&spec.column).is_none() || !slots.is_empty() && window.is_some() {
+        return Ok(frame.clone());
     }
-    let (frame, stretches, offsets) = match window {
-        Some(window) => Segments::new(frame, &window, context).map(|it| (it.frame, it.rows, it.offsets))?,
-        None => (frame.clone(), frame.ranges().collect(), (0..=frame.tables()).collect()),
+    if !slots.is_empty() {
+        return extremes_only(frame, slots.into_iter().cloned(), spec);
+    }
+    let (frame, stretches, offsets, starts) = match window {
+        Some(window) => Segments::new(frame, &window, context).map(|it| (it.frame, it.rows, it.offsets, it.starts))?,
+        None => (frame.clone(), frame.ranges().collect(), (0..=frame.tables()).collect(), vec![0; frame.tables()]),
     };
     let Reduced::Rows(picked) = reduce(&spec.reducer, &frame, &frame.values(&spec.column)?, &stretches)? else {
         return Ok(frame);
     };
     let mut tables = offsets.windows(2);
-    Ok(frame.pick_rows(|_, out| {
+    let frame = frame.pick_rows(|_, out| {
         out.extend(tables.next().iter().flat_map(|it| &picked[it[0]..it[1]]).filter(|&&row| row != NO_ROW))
-    }))
+    });
+    let starts = starts.into_iter().zip(picked).filter(|(_, row)| *row != NO_ROW).map(|(start, _)| start);
+    extremes_only(&frame, [Column::row(WEIGHT, Array::from_times(starts.collect()))], spec)
+}
+
+/// For `min` and `max`, the rows that no other in their place beats.
+fn extremes_only(frame: &Frame, slots: impl IntoIterator<Item = Column>, spec: &Aggregate) -> Result<Frame> {
+    let values = frame.values(&spec.column)?;
+    let flip = match spec.reducer {
+        Reducer::Min => u64::MAX,
+        Reducer::Max => 0,
+        _ => return Ok(frame.clone()),
+    };
+    let merits: Vec<u64> = match values.data() {
+        Data::Float(values) => values.iter().map(|&it| if it.is_nan() { 0 } else { float_order(it) ^ flip }).collect(),
+        Data::Int(values) => values.iter().map(|&value| int_order(value) ^ flip).collect(),
+        _ => return Ok(frame.clone()),
+    };
+    let (merits, places) = (zeroed(&merits, &values), places(frame, slots, spec));
+    let best = places.spread(&places.fold(&merits, u64::max));
+    Ok(frame.filter(&BooleanBuffer::collect_bool(frame.rows(), |row| merits[row] == best[row])))
 }
 
 /// The aggregate of what [`shrink`] left.

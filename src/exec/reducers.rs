@@ -54,7 +54,7 @@ pub fn reduce(reducer: &Reducer, frame: &Frame, array: &Array, stretches: &[Rang
 }
 
 /// The values with zero in place of each null.
-fn zeroed<'a, T: Copy + Default>(values: &'a [T], array: &Array) -> Cow<'a, [T]> {
+pub fn zeroed<'a, T: Copy + Default>(values: &'a [T], array: &Array) -> Cow<'a, [T]> {
     let Some(nulls) = array.nulls() else { return values.into() };
     values.iter().zip(nulls).map(|(&value, valid)| if valid { value } else { T::default() }).collect()
 }

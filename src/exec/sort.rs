@@ -3,7 +3,7 @@
 use rayon::slice::ParallelSliceMut;
 
 use crate::context::Context;
-use crate::frame::{Array, Data, Frame, Name, Ranks, Role, float_order};
+use crate::frame::{Array, Blanks, Data, Frame, Name, Names, Ranks, Role, float_order, int_order, sort_pairs};
 
 pub fn sort(frame: &Frame, columns: &[Name], descending: bool, context: &Context) -> Frame {
     let arrays = varying(frame, columns);
@@ -17,30 +17,40 @@ pub fn sort(frame: &Frame, columns: &[Name], descending: bool, context: &Context
     if frame.ranges().all(|rows| words[rows].is_sorted()) {
         return frame.clone();
     }
-    let mut pairs: Vec<(u64, u32)> = words.into_iter().zip(0..).collect();
+    let (mut order, mut pairs, mut scratch) = (Vec::with_capacity(frame.rows()), Vec::new(), Vec::new());
     for rows in frame.ranges() {
-        let table = &mut pairs[rows];
-        // The stable sort merges presorted runs, such as the series in a merged table.
-        match table.len() > 4 * context.frame_rows() {
-            true => context.install(|| table.par_sort_by_key(|pair| pair.0)),
-            false => table.sort_by_key(|pair| pair.0),
+        pairs.clear();
+        pairs.extend(words[rows.clone()].iter().copied().zip(rows.start as u32..));
+        match rows.len() > 16 * context.frame_rows() {
+            true => context.install(|| pairs.par_sort_by_key(|pair| pair.0)),
+            false => sort_pairs(&mut pairs, &mut scratch),
         }
+        order.extend(pairs.iter().map(|pair| pair.1));
     }
-    frame.take_rows(&pairs.into_iter().map(|(_, row)| row).collect::<Vec<_>>(), frame.offsets())
+    frame.take_rows(&order, frame.offsets())
 }
 
-/// The first `count` rows that [`sort`] would give.
-pub fn top(frame: &Frame, columns: &[Name], descending: bool, count: usize) -> Frame {
+/// The first `count` rows that [`sort`] would give. Tables that agree on the key columns `merged_by` will be merged,
+/// so a row that enough rows of another of them beat is left out too.
+pub fn top(frame: &Frame, columns: &[Name], descending: bool, count: usize, merged_by: Option<&Names>) -> Frame {
     let words = sort_words(&varying(frame, columns), descending).unwrap_or_else(|| vec![0; frame.rows()]);
+    // Words tell rows of different tables apart only if they cover all the columns.
+    let are_comparable = columns.iter().filter_map(|name| frame.column(name)).all(|column| column.role == Role::Row);
+    let groups = merged_by.filter(|_| are_comparable).map(|key| {
+        let keys = frame.with_single_rows([]).retain_columns(|column| key.contains(&column.name));
+        Ranks::of_keys([&keys], Blanks::Distinct).ids
+    });
+    let (mut bars, mut table) = (vec![u64::MAX; frame.tables()], 0);
     let mut best: Vec<(u64, u32)> = Vec::new();
     frame.pick_rows(|rows, out| {
-        // A later row must beat the worst of the best so far, which few do.
-        let mut worst = None;
-        for row in rows {
-            if worst.is_none_or(|worst| words[row] < worst) {
-                best.push((words[row], row as u32));
-                if best.len() > count.saturating_mul(2).max(16) {
-                    worst = Some(best.select_nth_unstable(count).1.0);
+        let bar = &mut bars[groups.as_ref().map_or(table, |groups| groups[table] as usize)];
+        table += 1;
+        // A later row must reach the worst of the best so far, which few do.
+        for (chunk, first) in words[rows.clone()].chunks(16).zip((rows.start as u32..).step_by(16)) {
+            if chunk.iter().fold(false, |any, word| any | (word <= bar)) {
+                best.extend(chunk.iter().copied().zip(first..).filter(|(word, _)| word <= bar));
+                if best.len() > count.saturating_mul(2).max(32) {
+                    *bar = best.select_nth_unstable(count).1.0;
                     best.truncate(count);
                 }
             }
@@ -64,7 +74,7 @@ fn sort_words(arrays: &[&Array], descending: bool) -> Option<Vec<u64>> {
         match only.data() {
             Data::Float(values) => return Some(values.iter().map(|&value| float_order(value) ^ flip).collect()),
             Data::Int(values) | Data::Time(values) => {
-                return Some(values.iter().map(|&it| it as u64 ^ 1 << 63 ^ flip).collect());
+                return Some(values.iter().map(|&it| int_order(it) ^ flip).collect());
             }
             _ => {}
         }

@@ -182,12 +182,7 @@ pub fn align(
     let intact = all_keys().flat_map(Frame::keys).all(|key| common.contains(&key.name));
     let narrowed: Vec<Frame> =
         all_keys().map(|keys| keys.clone().retain_columns(|it| common.contains(&it.name))).collect();
-    let rank = || Ranks::of_keys(&narrowed, blanks).buckets();
-    let buckets = if inputs.iter().any(|input| input.parts.len() > context.frame_rows() / 2) {
-        context.install(rank)
-    } else {
-        rank()
-    };
+    let buckets = Ranks::of_keys(&narrowed, blanks).buckets();
     let starts = crate::frame::offsets_of(inputs.iter().map(|input| input.parts.len()));
     let share = |members: &[u32], starts: &[usize], input: usize| {
         let position = |start: usize| members.partition_point(|&member| (member as usize) < start);

@@ -114,20 +114,6 @@ impl Array {
         builder.finish()
     }
 
-    /// The values of `parts`, end to end, each moved to the position that `places` gives for it.
-    pub fn scatter(ty: Type, parts: &[Array], places: &[u32]) -> Array {
-        if parts.iter().all(|part| part.nulls.is_none() && part.words().is_some()) {
-            let (mut words, mut places) = (vec![0; places.len()], places.iter());
-            for part in parts.iter().filter_map(Array::words) {
-                part.iter().zip(&mut places).for_each(|(&word, &place)| words[place as usize] = word);
-            }
-            return Data::from_words(ty, words).into();
-        }
-        let mut sources = vec![0; places.len()];
-        places.iter().zip(0..).for_each(|(&place, source)| sources[place as usize] = source);
-        Array::concat(ty, parts).take(&sources)
-    }
-
     /// Whether all the arrays are present and plainly repeat one value. False may also mean that it is not plain.
     pub fn are_constant<'a>(arrays: impl IntoIterator<Item = Option<&'a Array>>) -> bool {
         fn repeats<T: PartialEq>(values: &[T]) -> bool {
@@ -296,7 +282,10 @@ impl Array {
 impl Data {
     /// Reads words as values of any type but string. A non-zero word is true.
     pub fn from_words(ty: Type, words: Vec<u64>) -> Data {
-        let words = ScalarBuffer::from(words);
+        Data::from_buffer(ty, words.into())
+    }
+
+    pub fn from_buffer(ty: Type, words: ScalarBuffer<u64>) -> Data {
         match ty {
             Type::Bool => Data::Bool(BooleanBuffer::collect_bool(words.len(), |row| words[row] != 0)),
             Type::Int => Data::Int(words.into_inner().into()),

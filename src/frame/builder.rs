@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{LargeStringArray, NullBufferBuilder};
+use arrow::array::NullBufferBuilder;
 
-use super::{Array, Cell, Data, Interner, Strings, Type};
+use super::{Array, Cell, Data, Dictionary, Interner, Strings, Type};
 
 /// Whatever is added must be null or of the builder's type.
 pub struct Builder {
@@ -13,7 +13,7 @@ pub struct Builder {
     words: Vec<u64>,
     codes: Vec<u32>,
     /// The dictionary that `codes` refer to, for as long as all strings come from one.
-    borrowed: Option<Arc<LargeStringArray>>,
+    borrowed: Option<Arc<Dictionary>>,
     interner: Interner,
     nulls: NullBufferBuilder,
 }

@@ -51,7 +51,7 @@ pub enum Cell<'a> {
 const SIGN: u64 = 1 << 63;
 
 /// A word that orders as the integer does.
-pub(super) fn int_order(value: i64) -> u64 {
+pub fn int_order(value: i64) -> u64 {
     value as u64 ^ SIGN
 }
 

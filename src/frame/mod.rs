@@ -7,6 +7,8 @@ mod array;
 mod builder;
 mod cell;
 mod names;
+mod numbering;
+mod order;
 mod rank;
 mod regroup;
 mod strings;
@@ -19,11 +21,13 @@ use arrow::buffer::BooleanBuffer;
 use crate::diagnostic::{Error, Result, invalid};
 pub use array::{Array, Data, NO_ROW, Number};
 pub use builder::Builder;
-pub use cell::{Cell, Type, float_order};
+pub use cell::{Cell, Type, float_order, int_order};
 pub use names::{FIELD, MEASUREMENT, Name, Names, START, STOP, TIME, VALUE};
+pub use numbering::{Numbering, common_prefix};
+pub use order::sort_pairs;
 pub use rank::{Blanks, Buckets, Ranks};
 pub use regroup::{TableRef, coalesce, concat_tables, in_key_order, merge_equal_keys, regroup, rekey, tables_of};
-pub use strings::{Interner, Strings};
+pub use strings::{Dictionary, Interner, Strings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {

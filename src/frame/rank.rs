@@ -2,15 +2,10 @@
 //! Grouping, sorting, matching and pivoting all reduce to this and a counting sort.
 
 use std::collections::BTreeSet;
-
-use hashbrown::HashMap;
-use rayon::prelude::*;
+use std::sync::Arc;
 
 use super::cell::{float_order, int_order};
-use super::{Array, Cell, Data, Frame, Interner, offsets_of};
-
-/// From this many tables on, key columns are ranked on several threads.
-const MANY_TABLES: usize = 1 << 15;
+use super::{Array, Cell, Data, Frame, Interner, Numbering, Strings, offsets_of, sort_pairs};
 
 /// `ids` holds every number below `count`. An absent column is lowest, then null, then values.
 #[derive(Clone, Debug)]
@@ -73,15 +68,6 @@ impl Ranks {
                 frames.iter().map(|frame| (frame.key(name).map(|key| &key.array), frame.tables())).collect();
             Ranks::of_parts(&parts, blanks)
         };
-        // Outside a pool, rayon would start its own and ignore the limit on threads.
-        if tables >= MANY_TABLES && rayon::current_thread_index().is_some() {
-            return names
-                .into_par_iter()
-                .map(column)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .fold(Ranks::equal(tables), Ranks::then);
-        }
         names.into_iter().fold(Ranks::equal(tables), |ranks, name| {
             if ranks.all_distinct() { ranks } else { ranks.then(column(name)) }
         })
@@ -146,27 +132,16 @@ impl Ranks {
                 count: count as usize,
             };
         }
-        let mut codes = HashMap::new();
-        let mut distinct: Vec<(u64, u32)> = Vec::new();
-        // Series on one time grid repeat the same sequence, so the code after the last is tried before hashing.
-        let mut guess = 0;
-        let encode = |&word: &u64| {
-            let code = match distinct.get(guess) {
-                Some(&(known, code)) if known == word => code,
-                _ => *codes.entry(word).or_insert_with(|| {
-                    distinct.push((word, distinct.len() as u32));
-                    distinct.len() as u32 - 1
-                }),
-            };
-            guess = code as usize + 1;
-            code
-        };
-        let mut ids: Vec<u32> = words.iter().map(encode).collect();
-        distinct.sort_unstable();
-        let mut rank_of = vec![0; distinct.len()];
-        distinct.iter().enumerate().for_each(|(rank, &(_, code))| rank_of[code as usize] = rank as u32);
-        ids.iter_mut().for_each(|id| *id = rank_of[*id as usize]);
-        Ranks { ids, count: distinct.len() }
+        let (mut numbering, mut ids) = (Numbering::new(1), Vec::with_capacity(words.len()));
+        numbering.number_all(words, |numbers| ids.extend(numbers));
+        if !numbering.keys().is_sorted() {
+            let mut distinct: Vec<(u64, u32)> = numbering.keys().iter().copied().zip(0..).collect();
+            sort_pairs(&mut distinct, &mut Vec::new());
+            let mut rank_of = vec![0; distinct.len()];
+            distinct.iter().zip(0..).for_each(|(&(_, number), rank)| rank_of[number as usize] = rank);
+            ids.iter_mut().for_each(|id| *id = rank_of[*id as usize]);
+        }
+        Ranks { ids, count: numbering.count() }
     }
 
     pub fn all_distinct(&self) -> bool {
@@ -228,16 +203,21 @@ impl Ranks {
 
 /// For each string of `arrays`, end to end, its place in the order of them all.
 fn text_places<'a>(arrays: impl Iterator<Item = &'a Array>) -> Vec<u32> {
-    let (mut interner, mut codes) = (Interner::default(), Vec::new());
-    for array in arrays {
-        if let Data::Str(strings) = array.data() {
-            interner.recode(&strings.dictionary, &strings.codes, &mut codes);
-        }
-    }
-    let mut sorted: Vec<(&str, u32)> = (0..interner.len() as u32).map(|code| (interner.get(code), code)).collect();
-    sorted.sort();
-    let mut place = vec![0; sorted.len()];
-    sorted.iter().zip(0..).for_each(|(&(_, code), at)| place[code as usize] = at);
-    codes.iter_mut().for_each(|code| *code = place[*code as usize]);
+    let strings = |array: &'a Array| if let Data::Str(strings) = array.data() { Some(strings) } else { None };
+    let parts: Vec<&Strings> = arrays.filter_map(strings).collect();
+    let Some(first) = parts.first() else { return Vec::new() };
+    let rows = parts.iter().map(|part| part.codes.len()).sum();
+    let mut codes = Vec::with_capacity(rows);
+    let is_shared = parts.iter().all(|part| Arc::ptr_eq(&part.dictionary, &first.dictionary));
+    let dictionary = if is_shared && first.dictionary.has_places_for(rows) {
+        parts.iter().for_each(|part| codes.extend_from_slice(&part.codes));
+        first.dictionary.clone()
+    } else {
+        let mut interner = Interner::default();
+        parts.iter().for_each(|part| interner.recode(&part.dictionary, &part.codes, &mut codes));
+        interner.finish(Vec::new()).dictionary
+    };
+    let places = dictionary.places();
+    codes.iter_mut().for_each(|code| *code = places[*code as usize]);
     codes
 }

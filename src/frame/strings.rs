@@ -1,7 +1,7 @@
 //! String columns. They are always dictionary-encoded, so that moving rows moves no text.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array as _, LargeStringArray};
 use arrow::buffer::{OffsetBuffer, ScalarBuffer};
@@ -11,7 +11,45 @@ use hashbrown::HashTable;
 #[derive(Clone, Debug)]
 pub struct Strings {
     pub codes: ScalarBuffer<u32>,
-    pub dictionary: Arc<LargeStringArray>,
+    pub dictionary: Arc<Dictionary>,
+}
+
+#[derive(Debug)]
+pub struct Dictionary {
+    entries: LargeStringArray,
+    places: OnceLock<Vec<u32>>,
+}
+
+impl std::ops::Deref for Dictionary {
+    type Target = LargeStringArray;
+
+    fn deref(&self) -> &LargeStringArray {
+        &self.entries
+    }
+}
+
+impl Dictionary {
+    pub fn new(entries: LargeStringArray) -> Arc<Dictionary> {
+        Arc::new(Dictionary { entries, places: OnceLock::new() })
+    }
+
+    /// Each entry's place in the order of them all. Equal entries have one place.
+    pub fn places(&self) -> &[u32] {
+        self.places.get_or_init(|| {
+            let mut sorted: Vec<(&str, u32)> = self.iter().map(Option::unwrap_or_default).zip(0..).collect();
+            sorted.sort();
+            let mut places = vec![0; sorted.len()];
+            for (equal, place) in sorted.chunk_by(|a, b| a.0 == b.0).zip(0..) {
+                equal.iter().for_each(|&(_, code)| places[code as usize] = place);
+            }
+            places
+        })
+    }
+
+    /// Whether [`Dictionary::places`] costs no more than ordering `rows` strings would.
+    pub fn has_places_for(&self, rows: usize) -> bool {
+        self.places.get().is_some() || self.len() <= 4 * rows + 16
+    }
 }
 
 impl Strings {
@@ -46,6 +84,7 @@ pub struct Interner {
     hasher: foldhash::fast::RandomState,
 }
 
+#[inline]
 fn entry<'a>(text: &'a str, ends: &[i64], code: u32) -> &'a str {
     let start = code.checked_sub(1).map_or(0, |previous| ends[previous as usize]);
     &text[start as usize..ends[code as usize] as usize]
@@ -60,8 +99,19 @@ impl Interner {
         self.ends.is_empty()
     }
 
+    #[inline]
     pub fn get(&self, code: u32) -> &str {
         entry(&self.text, &self.ends, code)
+    }
+
+    pub fn with_capacity(strings: usize) -> Interner {
+        Interner { table: HashTable::with_capacity(strings), ..Interner::default() }
+    }
+
+    /// As [`Interner::intern`], which is quicker if the string has the code `guess`.
+    #[inline]
+    pub fn intern_at(&mut self, guess: u32, string: &str) -> u32 {
+        if (guess as usize) < self.len() && self.get(guess) == string { guess } else { self.intern(string) }
     }
 
     pub fn intern(&mut self, string: &str) -> u32 {
@@ -96,6 +146,6 @@ impl Interner {
         self.ends.insert(0, 0);
         let dictionary =
             LargeStringArray::new(OffsetBuffer::new(self.ends.into()), self.text.into_bytes().into(), None);
-        Strings { codes: codes.into(), dictionary: Arc::new(dictionary) }
+        Strings { codes: codes.into(), dictionary: Dictionary::new(dictionary) }
     }
 }

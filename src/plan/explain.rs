@@ -80,7 +80,7 @@ fn name(node: &Node) -> String {
         Op::Map(_) => "Map",
         Op::Group(_) => "Group",
         Op::Sort(_) => "Sort",
-        Op::TopK(..) => "TopK",
+        Op::TopK { .. } => "TopK",
         Op::Limit(_) => "Limit",
         Op::Window(_) => "Window",
         Op::Unwindow(_) => "Unwindow",
@@ -142,7 +142,7 @@ fn detail(op: &Op) -> String {
             let skipping = format!(", skipping {offset}");
             format!("{} {count}{}", if *from_end { "last" } else { "first" }, only_if(*offset > 0, &skipping))
         }
-        Op::TopK(sort, count) => format!("{count} {}", detail(&Op::Sort(sort.clone()))),
+        Op::TopK { sort, count, .. } => format!("{count} {}", detail(&Op::Sort(sort.clone()))),
         Op::Window(window) => windows(window),
         Op::Unwindow(unwindow) => stamp(unwindow),
         Op::Aggregate(aggregate) => {

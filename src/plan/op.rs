@@ -27,7 +27,12 @@ pub enum Op {
     Group(Group),
     Sort(Sort),
     /// The first rows of a sort.
-    TopK(Sort, usize),
+    TopK {
+        sort: Sort,
+        count: usize,
+        /// The key of a `group` that follows, before another of the same.
+        merged_by: Option<Names>,
+    },
     Limit(Limit),
     Window(Window),
     Unwindow(Unwindow),

@@ -135,7 +135,7 @@ impl Op {
             Op::Map(record) => record.reads_for(0, needed),
             Op::Group(group) => needed.union(&group.key),
             Op::Sort(sort) if sort.satisfied => needed.clone(),
-            Op::Sort(sort) | Op::TopK(sort, _) => needed.with(&sort.columns),
+            Op::Sort(sort) | Op::TopK { sort, .. } => needed.with(&sort.columns),
             Op::Window(window) => needed.with([&window.time_column]),
             Op::Unwindow(unwindow) => needed.with([&unwindow.time_source]),
             Op::Aggregate(aggregate) => {

@@ -1,5 +1,6 @@
 //! A bucket's series keys. They are numbered in order of arrival and stored in pages, which only ever grow.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::LargeStringArray;
@@ -12,7 +13,7 @@ use super::database::{Address, Kind};
 use super::encoding::{StoredList, bitmap, compress, damaged, decompress, numbered_type, type_number};
 use super::{Bucket, Snapshot, Transaction};
 use crate::codec::line_protocol::{Key, KeyGroup, Keys, key_groups};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, invalid};
 use crate::frame::{Frame, Interner, Name, Type};
 use crate::source::Request;
 
@@ -116,6 +117,17 @@ impl Snapshot {
             found.extend(narrow(group, |at| accepted.value(at)));
         }
         Ok(found)
+    }
+
+    /// Refuses a tag that no series has. Tested with `!=`, a misspelt one would match them all.
+    pub fn require_tags<'a>(&self, bucket: &Bucket, tags: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let mut tags = tags.into_iter().peekable();
+        let all = if tags.peek().is_some() { self.find(bucket, &Matcher::all())? } else { Vec::new() };
+        let known: BTreeSet<&str> = all.iter().flat_map(|group| group.keys.keys()).map(|key| &*key.name).collect();
+        match tags.find(|tag| !known.is_empty() && !known.contains(tag)) {
+            Some(tag) => Err(invalid!("no series of \"{}\" has the tag \"{tag}\"", bucket.name).suggest(tag, &known)),
+            None => Ok(()),
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 //! How structures become bytes: Protocol Buffers, zstd where they can be large, and a checksum.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 
 use arrow::array::{LargeBinaryArray, LargeStringArray};
 use arrow::buffer::OffsetBuffer;
 use prost::Message;
 use roaring::RoaringBitmap;
+use zstd::bulk::{Compressor, Decompressor};
 
 use super::database::Address;
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -44,13 +46,22 @@ pub fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
     M::decode(bytes).map_err(damaged)
 }
 
+thread_local! {
+    // Starting either takes longer than a small item does.
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
 pub fn compress(message: &impl Message) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::compress(&message.encode_to_vec(), 1)?)
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.set_compression_level(1)?;
+        Ok(compressor.compress(&message.encode_to_vec())?)
+    })
 }
 
 pub fn decompress<M: Message + Default>(bytes: &[u8]) -> Result<M> {
     let length = zstd::zstd_safe::get_frame_content_size(bytes).map_err(damaged)?.unwrap_or(0);
-    decode(&zstd::bulk::decompress(bytes, length as usize).map_err(damaged)?)
+    decode(&DECOMPRESSOR.with_borrow_mut(|it| it.decompress(bytes, length as usize)).map_err(damaged)?)
 }
 
 pub fn bitmap_bytes(mut bitmap: RoaringBitmap) -> Result<Vec<u8>> {

@@ -16,6 +16,10 @@ const IDLE: Duration = Duration::from_secs(2);
 const RECHECK: Duration = Duration::from_secs(5);
 /// A store that is never idle is still compacted fully this often, so that deleted points leave the disk.
 const AT_LEAST: Duration = Duration::from_secs(600);
+/// More points than this in one tick are a burst. While no query would gain from it, merging waits for its end,
+/// or until the longest burst has been written.
+const BURST_POINTS: u64 = 200_000;
+const LONGEST_BURST: u64 = 24 << 20;
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 /// Dropping it stops the work.
@@ -32,26 +36,56 @@ fn unlimited(threads: usize, cancel: Cancel) -> Result<Context> {
     Ok(Context::new(resources, cancel))
 }
 
+/// What this process has done so far.
+#[derive(Clone, Copy, Default)]
+struct Activity {
+    commits: u64,
+    points: u64,
+    queries: u64,
+}
+
+impl Activity {
+    fn is_unread_burst(self, before: Activity) -> bool {
+        self.points - before.points > BURST_POINTS && self.queries == before.queries
+    }
+}
+
 impl Store {
+    fn activity(&self) -> Activity {
+        Activity {
+            commits: *self.0.commits.lock(),
+            points: self.0.points.load(Relaxed),
+            queries: self.0.queries.load(Relaxed),
+        }
+    }
+
     /// Starts a thread that compacts a little while commits arrive, and fully once they pause.
     pub fn keep(&self, report: impl Fn(Error) + Send + 'static) -> Keeper {
         let (store, cancel, (stop, stopped)) = (self.clone(), Cancel::default(), mpsc::channel());
-        let context = unlimited(1, cancel.clone());
+        let contexts = unlimited(1, cancel.clone()).and_then(|narrow| Ok((narrow, unlimited(0, cancel.clone())?)));
         let work = move || {
-            let Ok(context) = context.map_err(&report) else { return };
-            let (mut seen, mut full_at, mut pause) = (0, Instant::now() + IDLE, TICK);
-            let mut last_full = Instant::now();
+            let Ok((narrow, wide)) = contexts.map_err(&report) else { return };
+            let (mut seen, mut full_at, mut pause) = (Activity::default(), Instant::now() + IDLE, TICK);
+            let (mut last_full, mut merged) = (Instant::now(), 0);
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let commits = *store.0.commits.lock();
-                let (effort, wait) = match std::mem::replace(&mut seen, commits) {
+                let before = std::mem::replace(&mut seen, store.activity());
+                let backlog = seen.points - merged;
+                let (effort, wait) = match before.commits < seen.commits {
                     _ if last_full.elapsed() >= AT_LEAST => (Effort::Full, IDLE),
-                    before if before < commits => (Effort::Busy, IDLE),
-                    _ if Instant::now() >= full_at => (Effort::Full, RECHECK),
-                    _ => continue,
+                    true if seen.is_unread_burst(before) && backlog < LONGEST_BURST => {
+                        full_at = Instant::now() + IDLE;
+                        continue;
+                    }
+                    true => (Effort::Busy, IDLE),
+                    false if Instant::now() >= full_at => (Effort::Full, RECHECK),
+                    false => continue,
                 };
+                // What a burst has left is worth all cores.
+                let context = if backlog > 16 * BURST_POINTS { &wide } else { &narrow };
+                merged = seen.points;
                 full_at = Instant::now() + wait;
                 last_full = if effort == Effort::Full { Instant::now() } else { last_full };
-                let failure = store.compact(effort, &context).err().filter(|it| it.kind != ErrorKind::Cancelled);
+                let failure = store.compact(effort, context).err().filter(|it| it.kind != ErrorKind::Cancelled);
                 pause = if failure.is_some() { AFTER_FAILURE } else { TICK };
                 failure.into_iter().for_each(&report);
             }

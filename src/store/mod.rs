@@ -13,6 +13,7 @@ mod encoding;
 mod keeper;
 mod pack;
 mod postings;
+mod queue;
 mod region;
 mod selection;
 mod snapshot;
@@ -23,7 +24,7 @@ mod write;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -37,6 +38,7 @@ pub use compact::Effort;
 use database::Database;
 pub use database::{FILE_NAME, FORMAT_VERSION};
 pub use keeper::Keeper;
+use queue::Queue;
 pub use region::Region;
 pub use snapshot::Snapshot;
 pub use staged::{Staged, StagedWrite};
@@ -51,13 +53,13 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     database: Database,
     cache: Cache,
-    was_queried: AtomicBool,
+    /// How many queries this process has begun, and how many points it has written.
+    queries: AtomicU64,
+    points: AtomicU64,
     has_keeper: AtomicBool,
     /// Holding this is the right to write, within this process.
     writer: Mutex<catalog::Registries>,
-    waiting: Mutex<Vec<Arc<write::Waiting>>>,
-    /// Held by the thread that commits the waiting writes.
-    leader: Mutex<()>,
+    queue: Queue<write::Waiting, Result<Written>>,
     commits: Mutex<u64>,
     committed: Condvar,
     /// Last, so that the database is closed before it is removed.
@@ -103,7 +105,7 @@ impl Store {
             return Ok(snapshot.clone());
         }
         // A process that asks only once would fill a large cache for nothing.
-        self.0.cache.grow_to(if self.0.was_queried.swap(true, Relaxed) { usize::MAX } else { 0 });
+        self.0.cache.grow_to(if self.0.queries.fetch_add(1, Relaxed) > 0 { usize::MAX } else { 0 });
         self.0.cache.cap_at(query.resources().memory_limit / 4);
         Ok(pinned.push_mut(self.snapshot()?).clone())
     }

@@ -65,17 +65,22 @@ struct Chunks {
     filled: Vec<(Type, Vec<u64>)>,
     /// The chunk that each type and family is filling.
     open: HashMap<(Type, u32), usize>,
+    latest: Option<((Type, u32), usize)>,
 }
 
 impl Chunks {
+    #[inline]
     fn add(&mut self, ty: Type, family: u32, words: impl IntoIterator<Item = u64>) -> i64 {
-        let chunk = self.open.entry((ty, family)).or_insert(self.filled.len());
-        if self.filled.get(*chunk).is_none_or(|(_, words)| words.len() >= CHUNK_WORDS) {
-            *chunk = self.filled.len();
+        let known = self.latest.filter(|latest| latest.0 == (ty, family)).map(|latest| latest.1);
+        let known = known.or_else(|| self.open.get(&(ty, family)).copied());
+        let chunk = known.filter(|&chunk| self.filled[chunk].1.len() < CHUNK_WORDS).unwrap_or_else(|| {
+            self.open.insert((ty, family), self.filled.len());
             self.filled.push((ty, Vec::new()));
-        }
-        self.filled[*chunk].1.extend(words);
-        *chunk as i64
+            self.filled.len() - 1
+        });
+        self.latest = Some(((ty, family), chunk));
+        self.filled[chunk].1.extend(words);
+        chunk as i64
     }
 }
 
@@ -84,12 +89,15 @@ fn block(members: &[Stretch], strings: &Interner, weight: u64, settled: bool) ->
     let mut family_words = HashMap::<u32, usize>::new();
     members.iter().filter(|_| settled).for_each(|it| *family_words.entry(it.family).or_default() += it.words.len());
     let (mut timelines, mut timeline_numbers) = (Vec::<&[i64]>::new(), HashMap::new());
-    let (mut time_chunks, mut timeline_of, mut value_chunks) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut time_chunks, mut timeline_of, mut value_chunks) = (Vec::new(), Vec::<i64>::new(), Vec::new());
     for &Stretch { family, ty, times, words, .. } in members {
-        timeline_of.push(*timeline_numbers.entry(times).or_insert_with(|| {
-            time_chunks.push(chunks.add(Type::Time, 0, times.iter().map(|&time| time as u64)));
-            timelines.push(times);
-            timelines.len() as i64 - 1
+        let previous = timeline_of.last().copied().filter(|&it| timelines[it as usize].iter().eq(times));
+        timeline_of.push(previous.unwrap_or_else(|| {
+            *timeline_numbers.entry(times).or_insert_with(|| {
+                time_chunks.push(chunks.add(Type::Time, 0, times.iter().map(|&time| time as u64)));
+                timelines.push(times);
+                timelines.len() as i64 - 1
+            })
         }));
         // Families too small for a chunk of their own go together.
         let company = family_words.get(&family).filter(|&&words| words >= CHUNK_WORDS / 8).map_or(u32::MAX, |_| family);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
+use arrow::datatypes::ArrowNativeType;
 use hashbrown::HashMap;
 
 use super::block::{Block, Entry, Header, Place, Timeline};
@@ -133,7 +134,14 @@ impl Selection {
         let expected = positions.iter().map(|&position| self.size(position, range).0).sum();
         let (times, words) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
         let mut points = Points { times, words, ..Points::default() };
-        let mut chunks = Chunks { selection: self, snapshot, held: HashMap::new(), bytes: 0 };
+        let mut chunks = Chunks {
+            selection: self,
+            snapshot,
+            held: Vec::new(),
+            numbers: HashMap::new(),
+            latest: vec![[UNUSED; 2]; self.blocks.len()],
+            bytes: 0,
+        };
         for &position in positions {
             let (series, start, mut is_ordered) = (self.series[position], points.times.len(), true);
             for (number, entry, timeline) in self.pieces(position) {
@@ -145,7 +153,7 @@ impl Selection {
                 if timeline.length == 1 {
                     points.times.push(timeline.extent.start);
                 } else {
-                    let times = chunks.words(number, timeline.place, timeline.length)?;
+                    let times = chunks.words(TIMES, number, timeline.place, timeline.length)?;
                     if timeline.extent.intersect(range) != timeline.extent {
                         rows = range.locate(times);
                     }
@@ -154,7 +162,7 @@ impl Selection {
                 if !with_values || rows.is_empty() {
                     points.words.resize(points.times.len(), 0);
                 } else {
-                    match &chunks.words(number, entry.values, timeline.length)?[rows] {
+                    match &chunks.words(VALUES, number, entry.values, timeline.length)?[rows] {
                         // Fresh writes hold many pieces of one point, for which a call to copy costs most.
                         [only] => points.words.push(*only),
                         words => points.words.extend_from_slice(words),
@@ -210,26 +218,44 @@ fn skip<T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
 struct Chunks<'a> {
     selection: &'a Selection,
     snapshot: &'a Snapshot,
-    held: HashMap<(u32, u32), Arc<Buffer>>,
+    held: Vec<Buffer>,
+    /// The position in `held` by block and chunk.
+    numbers: HashMap<(u32, u32), u32>,
+    /// For each block, the chunk of times and of values that was used last, and its position.
+    latest: Vec<[(u32, u32); 2]>,
     bytes: usize,
 }
 
+const TIMES: usize = 0;
+const VALUES: usize = 1;
+const UNUSED: (u32, u32) = (u32::MAX, 0);
+
 impl Chunks<'_> {
-    #[inline]
-    fn words<T: arrow::datatypes::ArrowNativeType>(&mut self, block: u32, place: Place, length: u32) -> Result<&[T]> {
+    #[inline(always)]
+    fn words<T: ArrowNativeType>(&mut self, kind: usize, block: u32, place: Place, length: u32) -> Result<&[T]> {
+        if self.latest[block as usize][kind].0 != place.chunk {
+            self.latest[block as usize][kind] = (place.chunk, self.hold(block, place.chunk)?);
+        }
+        let chunk = &self.held[self.latest[block as usize][kind].1 as usize];
+        Ok(&chunk.typed_data()[place.offset as usize..][..length as usize])
+    }
+
+    fn hold(&mut self, block: u32, chunk: u32) -> Result<u32> {
         const HELD_BYTES: usize = 8 << 20;
-        if self.bytes > HELD_BYTES {
+        if let Some(&position) = self.numbers.get(&(block, chunk)) {
+            return Ok(position);
+        }
+        // Each block has a chunk in use, so with many blocks more must be held.
+        if self.bytes > HELD_BYTES + (32 << 10) * self.latest.len() {
             self.held.clear();
+            self.numbers.clear();
+            self.latest.fill([UNUSED; 2]);
             self.bytes = 0;
         }
-        let chunk = match self.held.entry((block, place.chunk)) {
-            hashbrown::hash_map::Entry::Occupied(held) => held.into_mut(),
-            hashbrown::hash_map::Entry::Vacant(free) => {
-                let chunk = self.selection.blocks[block as usize].0.chunk(self.snapshot, place.chunk)?;
-                self.bytes += chunk.len();
-                free.insert(chunk)
-            }
-        };
-        Ok(&chunk.typed_data()[place.offset as usize..][..length as usize])
+        let words = self.selection.blocks[block as usize].0.chunk(self.snapshot, chunk)?;
+        self.bytes += words.len();
+        self.numbers.insert((block, chunk), self.held.len() as u32);
+        self.held.push(Buffer::clone(&words));
+        Ok(self.held.len() as u32 - 1)
     }
 }

@@ -1,9 +1,8 @@
 //! Adds a batch of points to a bucket, as one new run.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 
 use super::catalog::Registry;
@@ -66,34 +65,25 @@ pub(super) struct Waiting {
     bucket: String,
     sorted: Sorted,
     options: WriteOptions,
-    outcome: Mutex<Option<Result<Written>>>,
 }
 
 impl Store {
     /// Writes durably, creating the bucket if need be. Writes from several threads share one commit.
     pub fn write(&self, bucket: &str, batch: Batch, options: WriteOptions) -> Result<Written> {
-        let sorted = Sorted::new(batch);
-        let own = Arc::new(Waiting { bucket: bucket.into(), sorted, options, outcome: Mutex::default() });
-        self.0.waiting.lock().push(own.clone());
-        let _leader = self.0.leader.lock();
-        if own.outcome.lock().is_none() {
-            let group = std::mem::take(&mut *self.0.waiting.lock());
-            let commit = |writes: &[Arc<Waiting>]| {
-                let write_all = |transaction: &mut Transaction| {
-                    writes.iter().map(|it| transaction.write_named(&it.bucket, &it.sorted, it.options)).collect()
-                };
-                let outcomes: Result<Vec<Written>> = self.transact(write_all);
-                for (at, write) in writes.iter().enumerate() {
-                    *write.outcome.lock() = Some(outcomes.as_ref().map(|all| all[at].clone()).map_err(Error::clone));
-                }
-                outcomes.is_ok()
-            };
+        self.0.points.fetch_add(batch.len() as u64, Relaxed);
+        let commit = |writes: &[&Waiting]| -> Result<Vec<Written>> {
+            self.transact(|transaction| {
+                writes.iter().map(|it| transaction.write_named(&it.bucket, &it.sorted, it.options)).collect()
+            })
+        };
+        let commit_all = |writes: &[&Waiting]| match commit(writes) {
+            Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
+            Err(error) if writes.len() == 1 => vec![Err(error)],
             // One write's mistake must not fail the others.
-            if !commit(&group) && group.len() > 1 {
-                group.chunks(1).for_each(|alone| _ = commit(alone));
-            }
-        }
-        let outcome = own.outcome.lock().take();
+            Err(_) => writes.chunks(1).map(|alone| Ok(commit(alone)?.remove(0))).collect(),
+        };
+        let outcome =
+            self.0.queue.submit(Waiting { bucket: bucket.into(), sorted: Sorted::new(batch), options }, commit_all);
         outcome.unwrap_or_else(|| Err(Error::internal("a shared commit was abandoned")))
     }
 }
@@ -123,10 +113,15 @@ impl Transaction<'_> {
         let points = without_repeats.as_ref().unwrap_or(&sorted.points);
         let mut registry = self.take_registry(&bucket)?;
         let numbers = self.register(&mut bucket, &mut registry, &sorted.keys)?;
-        let (retained, mut written, mut stretches) = (self.retained(&bucket), Written::default(), Vec::new());
+        let (retained, mut written, mut stretches) =
+            (self.retained(&bucket), Written::default(), Vec::with_capacity(numbers.len()));
         for (at, number) in numbers.into_iter().enumerate() {
             let (times, words) = (&points.times[points.rows(at)], &points.words[points.rows(at)]);
-            let kept = if number.is_some() { retained.locate(times) } else { 0..0 };
+            let kept = match (number, times) {
+                (None, _) => 0..0,
+                (_, [only]) if retained.contains(*only) => 0..1,
+                _ => retained.locate(times),
+            };
             (written.points, written.dropped) =
                 (written.points + kept.len(), written.dropped + times.len() - kept.len());
             if kept.len() < times.len() && written.reason.is_none() {

@@ -17,6 +17,17 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub(super) fn with_capacity(series: usize, points: usize) -> Batch {
+        let (times, words) = (Vec::with_capacity(points), Vec::with_capacity(points));
+        Batch {
+            keys: Keys::with_capacity(series),
+            series: Vec::with_capacity(points),
+            times,
+            words,
+            ..Batch::default()
+        }
+    }
+
     /// The number of points, counting each field of a line as one.
     pub fn len(&self) -> usize {
         self.series.len()
@@ -39,7 +50,7 @@ impl Batch {
     }
 
     /// Adds a value of the series' type. A null is a staleness marker in a float series, and no point in any other.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, series: u32, time: i64, value: Cell) {
         self.words.push(match value {
             Cell::Null if self.keys.ty(series) == Type::Float => NULL_WORD,

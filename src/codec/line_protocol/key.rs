@@ -104,12 +104,14 @@ pub struct Keys {
     pub(super) fields: Interner,
     series: Vec<(u32, u32, Type)>,
     numbers: HashMap<(u32, u32, Type), u32>,
+    /// The series that was numbered last. Writers mostly stay with it, or go on to the next.
+    latest: u32,
 }
 
 impl Keys {
-    pub(super) fn reserve(&mut self, series: usize) {
-        self.series.reserve(series);
-        self.numbers.reserve(series);
+    pub(super) fn with_capacity(series: usize) -> Keys {
+        let (tag_sets, numbers) = (Interner::with_capacity(series), HashMap::with_capacity(series));
+        Keys { tag_sets, numbers, ..Keys::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -141,23 +143,38 @@ impl Keys {
     }
 
     #[inline]
+    fn guess(&mut self, key: (u32, u32, Type)) -> Option<u32> {
+        self.latest =
+            [self.latest, self.latest + 1].into_iter().find(|&it| self.series.get(it as usize) == Some(&key))?;
+        Some(self.latest)
+    }
+
+    #[inline]
     pub(super) fn number(&mut self, tag_set: u32, field: u32, ty: Type) -> u32 {
-        *self.numbers.entry((tag_set, field, ty)).or_insert_with(|| {
-            self.series.push((tag_set, field, ty));
-            self.series.len() as u32 - 1
+        self.guess((tag_set, field, ty)).unwrap_or_else(|| {
+            self.latest = *self.numbers.entry((tag_set, field, ty)).or_insert_with(|| {
+                self.series.push((tag_set, field, ty));
+                self.series.len() as u32 - 1
+            });
+            self.latest
         })
     }
 
     /// The number that `admit` gives each of `other`'s series, which it is asked only if the series is new here.
     /// A series that it turns down stays unknown.
     pub fn absorb(&mut self, other: &Keys, mut admit: impl FnMut(Key) -> bool) -> Vec<Option<u32>> {
-        let (mut tag_sets, mut fields) = (vec![None; other.tag_sets.len()], vec![None; other.fields.len()]);
+        let mut next = 0;
+        let tag_set = |code| {
+            next = self.tag_sets.intern_at(next, other.tag_sets.get(code)) + 1;
+            next - 1
+        };
+        let tag_sets: Vec<u32> = (0..other.tag_sets.len() as u32).map(tag_set).collect();
+        let fields: Vec<u32> =
+            (0..other.fields.len() as u32).map(|code| self.fields.intern(other.fields.get(code))).collect();
         let number = |(series, &(tag_set, field, ty)): (usize, &(u32, u32, Type))| {
-            let tag_set =
-                *tag_sets[tag_set as usize].get_or_insert_with(|| self.tag_sets.intern(other.tag_sets.get(tag_set)));
-            let field = *fields[field as usize].get_or_insert_with(|| self.fields.intern(other.fields.get(field)));
-            let known = self.numbers.get(&(tag_set, field, ty)).copied();
-            known.or_else(|| admit(other.get(series as u32)).then(|| self.number(tag_set, field, ty)))
+            let key = (tag_sets[tag_set as usize], fields[field as usize], ty);
+            let known = self.guess(key).or_else(|| self.numbers.get(&key).copied().inspect(|&it| self.latest = it));
+            known.or_else(|| admit(other.get(series as u32)).then(|| self.number(key.0, key.1, ty)))
         };
         other.series.iter().enumerate().map(number).collect()
     }

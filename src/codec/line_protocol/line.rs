@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 
 use super::key::{is_reserved, spell};
 use super::{Batch, ParseOptions};
+use crate::codec::scan;
 use crate::frame::{Cell, Type};
 
 /// The most that a measurement, its tags and one field's name may take together.
@@ -30,16 +31,23 @@ pub struct LineParser<'a> {
     tag_sets: HashMap<&'a str, u32>,
     /// The previous line's tag set with the space after it, and its code.
     previous: (&'a str, u32),
-    /// The previous line's fields, each with its `=`, and their codes.
+    /// By its code, each field as it was last written, with its `=`, and the field that came after it.
     fields: Vec<(&'a str, u32)>,
+    previous_field: u32,
 }
 
 impl<'a> LineParser<'a> {
     pub fn new(text: &'a str, options: &'a ParseOptions, expected_lines: usize) -> LineParser<'a> {
         let expected_series = expected_lines.min(7000);
-        let (tag_sets, mut batch) = (HashMap::with_capacity(expected_series), Batch::default());
-        batch.keys.reserve(expected_series);
-        LineParser { text, options, batch, tag_sets, previous: ("\n", 0), fields: Vec::new() }
+        let (tag_sets, batch) =
+            (HashMap::with_capacity(expected_series), Batch::with_capacity(expected_series, expected_lines));
+        LineParser { text, options, batch, tag_sets, previous: ("\n", 0), fields: Vec::new(), previous_field: 0 }
+    }
+
+    #[inline(always)]
+    fn has_at(&self, start: usize, expected: &str) -> bool {
+        let found = self.text.as_bytes().get(start..start + expected.len());
+        found.is_some_and(|found| scan::same(found, expected.as_bytes()))
     }
 
     /// The end of the text reads as the end of a line.
@@ -58,12 +66,12 @@ impl<'a> LineParser<'a> {
 
     /// Adds the points of the line that starts at `start`, and returns where the next line does.
     pub fn line(&mut self, start: usize) -> Result<usize, Fault> {
-        if !self.text.as_bytes()[start..].starts_with(self.previous.0.as_bytes()) {
+        if !self.has_at(start, self.previous.0) {
             self.previous = self.tag_set(start)?;
         }
         let (mut at, first) = (self.skip_blanks(start + self.previous.0.len()), self.batch.len());
-        for position in 0.. {
-            let (name, field) = self.field(at, position)?;
+        loop {
+            let (name, field) = self.field(at)?;
             if self.previous.0.len() + name.len() > MAX_KEY_BYTES + 2 {
                 return fault(start, format!("the series key is longer than the limit of {MAX_KEY_BYTES} bytes"));
             }
@@ -101,26 +109,31 @@ impl<'a> LineParser<'a> {
         Ok((&self.text[start..=end], code))
     }
 
-    #[inline]
-    fn field(&mut self, start: usize, position: usize) -> Result<(&'a str, u32), Fault> {
+    #[inline(always)]
+    fn field(&mut self, start: usize) -> Result<(&'a str, u32), Fault> {
+        let expected = self.fields.get(self.previous_field as usize).map(|previous| previous.1);
+        self.previous_field = match expected.filter(|&code| self.has_at(start, self.fields[code as usize].0)) {
+            Some(code) => code,
+            None => self.unexpected_field(start)?,
+        };
+        Ok((self.fields[self.previous_field as usize].0, self.previous_field))
+    }
+
+    fn unexpected_field(&mut self, start: usize) -> Result<u32, Fault> {
         let rest = &self.text[start..];
-        if let Some(known) = self.fields.get(position).filter(|known| rest.starts_with(known.0)) {
-            return Ok(*known);
-        }
         let length = find_unescaped(rest, |byte| matches!(byte, b'=' | b',' | b' '));
         if length == 0 || self.byte(start + length) != b'=' {
             return fault(start, "expected a field, as in `usage=0.5`");
         }
-        let field = (&rest[..=length], self.batch.keys.fields.intern(&unescape(&rest[..length], NAME_ESCAPES)));
-        match self.fields.get_mut(position) {
-            Some(known) => *known = field,
-            None => self.fields.push(field),
-        }
-        Ok(field)
+        let code = self.batch.keys.fields.intern(&unescape(&rest[..length], NAME_ESCAPES));
+        self.fields.resize(self.batch.keys.fields.len(), ("", code));
+        self.fields[code as usize].0 = &rest[..=length];
+        self.fields[self.previous_field as usize].1 = code;
+        Ok(code)
     }
 
     /// Adds the value at `start` as a point without a time yet, and returns where it ends.
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, start: usize, field: u32) -> Result<usize, Fault> {
         let rest = &self.text[start..];
         let string;
@@ -143,7 +156,7 @@ impl<'a> LineParser<'a> {
         Ok(start + length)
     }
 
-    #[inline]
+    #[inline(always)]
     fn timestamp(&self, start: usize) -> Result<(i64, usize), Fault> {
         let ParseOptions { precision, now, .. } = *self.options;
         if self.byte(start) == b'\n' {
@@ -191,8 +204,23 @@ fn digits(bytes: &[u8]) -> (Option<u64>, usize) {
     (value, length)
 }
 
-#[inline]
+#[inline(always)]
 fn number(text: &str) -> Option<(Cell<'static>, usize)> {
+    let bytes = text.as_bytes();
+    let length = scan::find(bytes, 0, [b',', b'i', b'!']);
+    match (bytes.get(length), scan::short_number(bytes, length)) {
+        (Some(b'i'), _)
+            if let (Some(whole), digits @ 1..) = digits(bytes)
+                && digits == length =>
+        {
+            Some((Cell::Int(whole.try_into().ok()?), length + 1))
+        }
+        (Some(b',' | b' ' | b'\n'), Some(float)) => Some((Cell::Float(float), length)),
+        _ => any_number(text),
+    }
+}
+
+fn any_number(text: &str) -> Option<(Cell<'static>, usize)> {
     let (float, length): (f64, _) = fast_float2::parse_partial(text).ok().filter(|_| !text.starts_with('+'))?;
     match text.as_bytes().get(length) {
         Some(b'i') => Some((Cell::Int(text[..length].parse().ok()?), length + 1)),
@@ -245,7 +273,7 @@ fn unescape<'a>(text: &'a str, escapes: &str) -> Cow<'a, str> {
 fn is_canonical(written: &str) -> bool {
     let bytes = written.as_bytes();
     let (mut start, mut previous, mut in_name) = (0, &bytes[..0], false);
-    for at in memchr::memchr3_iter(b',', b'=', b'\\', bytes) {
+    for at in scan::positions(bytes, *b",=\\") {
         if at == start || bytes[at] != if in_name { b'=' } else { b',' } {
             return false;
         }

@@ -19,7 +19,7 @@ use super::typed::{self, Typed};
 use super::{Format, Input, Options};
 use crate::context::{Context, guard_decoder};
 use crate::diagnostic::{Error, Result, invalid};
-use crate::frame::{Array, Builder, Cell, Data, Frame, Name, Strings, Type, offsets_of};
+use crate::frame::{Array, Builder, Cell, Data, Dictionary, Frame, Name, Strings, Type, offsets_of};
 use crate::time::{self, DAY};
 
 fn damaged(error: impl std::fmt::Display) -> Error {
@@ -275,7 +275,7 @@ fn dictionary(array: &ArrayRef) -> Result<Strings> {
     let keys = cast(&arrow::array::make_array(encoded.keys().to_data()), &DataType::UInt32)?;
     let codes =
         keys.as_primitive::<UInt32Type>().values().iter().map(|&code| code.min(texts.len() as u32 - 1)).collect();
-    Ok(Strings { codes, dictionary: Arc::new(texts) }.compact())
+    Ok(Strings { codes, dictionary: Dictionary::new(texts) }.compact())
 }
 
 /// Nested values as JSON.

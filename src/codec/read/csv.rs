@@ -1,7 +1,7 @@
 //! Cuts delimited text into cells.
 
 use super::grid::{Grid, Span};
-use super::scan;
+use crate::codec::scan;
 use crate::diagnostic::{Error, Result};
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use hashbrown::HashTable;
 
 use super::roles::{Field, Roles};
-use super::scan::same;
+use crate::codec::scan::same;
 use crate::context::Context;
 use crate::diagnostic::{Result, invalid};
 use crate::frame::{Array, Cell, Column, FIELD, Frame, Name, TIME, Type, VALUE};

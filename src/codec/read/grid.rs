@@ -3,7 +3,7 @@
 use arrow::array::NullBufferBuilder;
 
 use super::chunks::Chunk;
-use super::scan;
+use crate::codec::scan;
 use crate::diagnostic::{Error, Result, invalid};
 use crate::frame::{Array, Data, Interner, Type};
 

@@ -6,8 +6,8 @@ use super::chunks::Chunk;
 use super::csv::{Dialect, Records};
 use super::grid::{Grid, MAX_COLUMNS, too_many_columns};
 use super::profile::is_value;
-use super::scan;
 use super::stamp::Stamp;
+use crate::codec::scan;
 use crate::diagnostic::{Result, invalid};
 use crate::frame::{FIELD, Name, VALUE};
 

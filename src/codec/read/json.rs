@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 
 use super::chunks::Chunk;
 use super::grid::{Grid, MAX_COLUMNS, Span, too_many_columns, unreadable};
-use super::scan::{find, same};
+use crate::codec::scan::{find, same};
 use crate::context::Context;
 use crate::diagnostic::{Error, Result};
 use crate::frame::{Interner, Name};

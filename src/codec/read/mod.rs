@@ -23,7 +23,7 @@ mod plain;
 mod points;
 mod profile;
 mod roles;
-mod scan;
+
 mod stamp;
 mod typed;
 

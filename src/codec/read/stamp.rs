@@ -3,7 +3,8 @@
 use chrono::NaiveDate;
 
 use super::grid::unreadable;
-use super::{number, scan};
+use super::number;
+use crate::codec::scan;
 use crate::diagnostic::Error;
 use crate::time::{DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND, Zone};
 

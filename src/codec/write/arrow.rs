@@ -41,9 +41,10 @@ pub fn to_arrow(array: &Array) -> ArrayRef {
         Data::UInt(values) => Arc::new(UInt64Array::new(values, nulls)),
         Data::Float(values) => Arc::new(Float64Array::new(values, nulls)),
         Data::Time(values) => Arc::new(TimestampNanosecondArray::new(values, nulls).with_timezone("UTC")),
-        Data::Str(Strings { codes, dictionary }) => {
-            Arc::new(DictionaryArray::new(Int32Array::new(codes.into_inner().into(), nulls), dictionary))
-        }
+        Data::Str(Strings { codes, dictionary }) => Arc::new(DictionaryArray::new(
+            Int32Array::new(codes.into_inner().into(), nulls),
+            Arc::new((**dictionary).clone()),
+        )),
     }
 }
 
@@ -75,7 +76,7 @@ pub fn frame_of(batch: &RecordBatch) -> Frame {
             DataType::Timestamp(..) => Data::Time(values().into()),
             _ => {
                 let dictionary = array.as_dictionary::<Int32Type>().values().as_string().clone();
-                Data::Str(Strings { codes: values().into(), dictionary: Arc::new(dictionary) })
+                Data::Str(Strings { codes: values().into(), dictionary: crate::frame::Dictionary::new(dictionary) })
             }
         };
         Column::row(field.name().as_str(), Array::new(data, array.nulls().cloned()))

@@ -150,7 +150,7 @@ fn after(node: &Plan, inputs: &[&State], stamped_at_end: &dyn Fn(&str) -> bool) 
             let behind = partners.map(|clock| clock.behind).max().unwrap_or(0);
             state.clocks.values_mut().for_each(|clock| clock.behind = clock.behind.max(behind));
         }
-        Op::Limit(_) | Op::TopK(..) => mixes(false)?,
+        Op::Limit(_) | Op::TopK { .. } => mixes(false)?,
         Op::Aggregate(aggregate) => {
             mixes(false)?;
             if !aggregate.reducer.selects() {

@@ -47,18 +47,19 @@ pub fn fuse_groups(node: &Plan, shared: &Shared) -> Option<Plan> {
 pub fn fuse_top_k(node: &Plan, shared: &Shared) -> Option<Plan> {
     let input = node.inputs.first().filter(|input| !shared.contains(input))?;
     let (Op::Limit(limit @ Limit { from_end: false, .. }), Op::Sort(sort)) = (&node.op, &input.op) else { return None };
-    let top = |below: &Plan| {
-        input.replace(Op::TopK(sort.clone(), limit.count.saturating_add(limit.offset)), vec![below.clone()])
+    let top = |below: &Plan, merged_by| {
+        let count = limit.count.saturating_add(limit.offset);
+        input.replace(Op::TopK { sort: sort.clone(), count, merged_by }, vec![below.clone()])
     };
     let below = Some(&input.inputs[0]).filter(|_| !sort.satisfied)?;
     // The best rows of a merged table are among the best of its parts.
     let below = match &below.op {
         Op::Group(group) if !shared.contains(below) && keeps_tables_whole(&group.key, &below.inputs[0]) => {
-            &below.replace(below.op.clone(), vec![top(&below.inputs[0])])
+            &below.replace(below.op.clone(), vec![top(&below.inputs[0], Some(group.key.clone()))])
         }
         _ => below,
     };
-    Some(if limit.offset == 0 { top(below) } else { node.replace(node.op.clone(), vec![top(below)]) })
+    Some(if limit.offset == 0 { top(below, None) } else { node.replace(node.op.clone(), vec![top(below, None)]) })
 }
 
 /// Whether grouping `input` by `key` is sure to split no table.

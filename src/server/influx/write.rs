@@ -84,10 +84,11 @@ pub(super) async fn delete(
     blocking(move || {
         shared.engine.require_writable(&bucket)?;
         let conditions: Vec<_> = conditions.iter().map(|(key, equal, value)| (&**key, *equal, &**value)).collect();
-        shared
-            .engine
-            .store()
-            .transact(|transaction| transaction.delete(&bucket, range, &Matcher::tags(&conditions)))?;
+        shared.engine.store().transact(|transaction| {
+            let differing = conditions.iter().filter(|(_, equal, _)| !equal).map(|(key, ..)| *key);
+            transaction.require_tags(&transaction.require(&bucket)?, differing)?;
+            transaction.delete(&bucket, range, &Matcher::tags(&conditions))
+        })?;
         Ok(StatusCode::NO_CONTENT)
     })
     .await

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::pages::Cursor;
+use super::numbers::Numbers;
 use super::{File, Group};
 use crate::context::{Context, memory_in_use};
 use crate::diagnostic::Result;
@@ -22,12 +22,10 @@ pub struct CachedChunk {
 }
 
 struct Pages {
-    dictionary: Vec<u64>,
-    starts: Vec<usize>,
+    numbers: Numbers,
     /// Each page's values, and how many more of its rows will be read.
     slots: Vec<Mutex<(Option<Array>, usize)>>,
     unfinished: AtomicUsize,
-    cursor: Mutex<Option<Cursor>>,
 }
 
 /// The pages that hold `rows`, each with its share of them, counted from the page's start.
@@ -40,58 +38,53 @@ fn shares(starts: &[usize], rows: Range<usize>) -> impl Iterator<Item = (usize, 
 }
 
 impl CachedChunk {
-    /// Appends the values in `rows` to `out`, as slices of pages.
+    /// Appends the values in `rows` to `out`, as slices of pages. `recent` is the page that this read used last.
     pub fn read(
         &self,
         (file, group, column): (&File, Group, usize),
         rows: Range<usize>,
-        out: &mut Vec<Array>,
+        (out, recent): (&mut Vec<Array>, &mut Option<(usize, Array)>),
         context: &Context,
     ) -> Result<()> {
-        let column = file.numbers[column];
-        let chunk = file.chunk(group, column.position);
         // Under pressure, decoding again is better than failing.
         let has_room = memory_in_use() < context.resources().memory_limit / 2;
         let pages = match &mut *self.pages.lock() {
             Some(pages) => pages.clone(),
-            vacant => {
-                let (dictionary, starts) = chunk.directory(column.scale)?;
-                let mut unread = vec![0; starts.len() - 1];
-                for rows in &self.expected {
-                    shares(&starts, rows.start as usize..rows.end as usize)
-                        .for_each(|(page, share)| unread[page] += share.len());
-                }
-                let unfinished = unread.iter().filter(|&&rows| rows > 0).count().into();
-                let slots = unread.into_iter().map(|rows| Mutex::new((None, rows))).collect();
-                vacant
-                    .insert(Arc::new(Pages { dictionary, starts, slots, unfinished, cursor: Mutex::default() }))
-                    .clone()
-            }
+            vacant => vacant.insert(Arc::new(self.open(Numbers::open(file, group, column)?))).clone(),
         };
-        for (page, share) in shares(&pages.starts, rows) {
+        for (page, share) in shares(&pages.numbers.starts, rows) {
             let (held, unread) = &mut *pages.slots[page].lock();
-            let values = match held.take() {
+            let values = match held.take().or_else(|| Some(recent.take().filter(|it| it.0 == page)?.1)) {
                 Some(values) => values,
-                None => {
-                    let mut cursor = pages.cursor.lock().take();
-                    let encoded = chunk.page(page, &mut cursor)?;
-                    *pages.cursor.lock() = cursor;
-                    chunk.numbers(encoded, &pages.dictionary, column.ty, column.scale)?
-                }
+                None => pages.numbers.page(file, page)?.into_array(file.numbers[column].ty),
             };
-            if values.len() != pages.starts[page + 1] - pages.starts[page] {
-                return Err(super::hybrid::damaged());
-            }
             if (1..=share.len()).contains(unread) {
                 pages.unfinished.fetch_sub(1, Relaxed);
             }
             *unread = unread.saturating_sub(share.len());
             out.push(values.slice(share));
-            *held = (*unread > 0 && has_room).then_some(values);
-        }
-        if pages.unfinished.load(Relaxed) == 0 || !has_room {
-            *self.pages.lock() = None;
+            *held = (*unread > 0 && has_room).then(|| values.clone());
+            *recent = Some((page, values));
         }
         Ok(())
+    }
+
+    /// Ends a series of reads, freeing what no other will need or what there is no room for.
+    pub fn rest(&self, (file, group, column): (&File, Group, usize), context: &Context) {
+        let Some(pages) = self.pages.lock().clone() else { return };
+        if pages.unfinished.load(Relaxed) == 0 || memory_in_use() >= context.resources().memory_limit / 2 {
+            pages.numbers.forget();
+            file.release(group, file.numbers[column].position, context);
+        }
+    }
+
+    fn open(&self, numbers: Numbers) -> Pages {
+        let mut unread = vec![0; numbers.starts.len() - 1];
+        for rows in &self.expected {
+            let rows = rows.start as usize..rows.end as usize;
+            shares(&numbers.starts, rows).for_each(|(page, share)| unread[page] += share.len());
+        }
+        let unfinished = unread.iter().filter(|&&rows| rows > 0).count().into();
+        Pages { numbers, slots: unread.into_iter().map(|rows| Mutex::new((None, rows))).collect(), unfinished }
     }
 }

@@ -8,96 +8,112 @@ pub fn damaged() -> Error {
 }
 
 pub enum Stretch<'a> {
-    Repeated { value: u32, count: usize },
-    Listed(&'a [u32]),
+    Repeated {
+        value: u32,
+        count: usize,
+    },
+    /// The bytes may go on past the last value.
+    Packed {
+        bytes: &'a [u8],
+        count: usize,
+    },
 }
 
-/// How many packed values are handed over at once.
-const BATCH: usize = 512;
+/// The stretches that make up `left` values of `width` bits.
+pub struct Stretches<'a> {
+    bytes: &'a [u8],
+    pub width: usize,
+    left: usize,
+}
 
-/// Passes `count` values of `width` bits to `visit`, until it returns false.
-#[inline]
-pub fn decode(mut bytes: &[u8], width: usize, mut count: usize, mut visit: impl FnMut(Stretch) -> bool) -> Result<()> {
-    let mut buffer = [0; BATCH];
-    if width > 32 {
-        return Err(damaged());
+impl<'a> Stretches<'a> {
+    pub fn of_levels(bytes: &'a [u8], count: usize) -> Stretches<'a> {
+        Stretches { bytes, width: 1, left: count }
     }
-    while count > 0 {
-        let header = prost::encoding::decode_varint(&mut bytes).map_err(|_| damaged())?;
-        let length = usize::try_from(header >> 1).map_err(|_| damaged())?;
+
+    /// The codes of a page, which starts with their width.
+    pub fn of_codes(page: &'a [u8], count: usize) -> Result<Stretches<'a>> {
+        match page.split_first().unwrap_or((&0, &[])) {
+            (&width @ ..=32, bytes) => Ok(Stretches { bytes, width: width.into(), left: count }),
+            _ => Err(damaged()),
+        }
+    }
+
+    /// The next stretch, or `None` after the last or at damage. [`Stretches::finish`] tells which.
+    #[inline(always)]
+    pub fn read(&mut self) -> Option<Stretch<'a>> {
+        (self.left > 0).then_some(())?;
+        let header = prost::encoding::decode_varint(&mut self.bytes).ok()?;
+        let (length, bytes) = (usize::try_from(header >> 1).ok()?, self.bytes);
         if header & 1 == 0 {
-            let (value, rest) = bytes.split_at_checked(width.div_ceil(8)).ok_or_else(damaged)?;
+            let (value, rest) = bytes.split_at_checked(self.width.div_ceil(8))?;
             let value = value.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte));
-            let taken = length.min(count);
-            (bytes, count) = (rest, count - taken);
-            if !visit(Stretch::Repeated { value, count: taken }) {
-                return Ok(());
-            }
-            continue;
+            let count = length.min(self.left);
+            (self.bytes, self.left) = (rest, self.left - count);
+            return Some(Stretch::Repeated { value, count });
         }
-        let mut left = length.saturating_mul(8).min(count);
-        if (left * width).div_ceil(8) > bytes.len() {
-            return Err(damaged());
-        }
-        count -= left;
-        while left > 0 {
-            let taken = left.min(BATCH);
-            unpack(bytes, width, &mut buffer[..taken.next_multiple_of(8)]);
-            (bytes, left) = (bytes.get(taken.div_ceil(8) * width..).unwrap_or_default(), left - taken);
-            if !visit(Stretch::Listed(&buffer[..taken])) {
-                return Ok(());
-            }
-        }
+        let count = length.saturating_mul(8).min(self.left);
+        (self.bytes, self.left) = (bytes.get((count * self.width).div_ceil(8)..)?, self.left - count);
+        Some(Stretch::Packed { bytes, count })
     }
-    Ok(())
+
+    pub fn finish(self) -> Result<()> {
+        if self.left == 0 { Ok(()) } else { Err(damaged()) }
+    }
 }
 
-fn unpack(bytes: &[u8], width: usize, out: &mut [u32]) {
+/// Value `at` of some packed ones. Bytes past the end read as zero.
+#[inline(always)]
+pub fn packed(bytes: &[u8], width: usize, at: usize) -> usize {
+    let rest = bytes.get(at * width / 8..).unwrap_or_default();
+    let word = rest.first_chunk().copied().unwrap_or_else(|| padded(rest));
+    (u64::from_le_bytes(word) >> (at * width % 8) & ((1 << width) - 1)) as usize
+}
+
+#[cold]
+fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))
+}
+
+/// Sets in each of `out` the bits of the dictionary entry for its code in `page`.
+pub fn look_up(page: &[u8], dictionary: &[u64], out: &mut [u64]) -> Result<()> {
+    let codes = Stretches::of_codes(page, out.len())?;
     macro_rules! by_width {
         ($($width:literal)*) => {
-            match width {
-                $($width => unpack_fixed::<$width>(bytes, out),)*
-                _ => out.fill(0),
+            match codes.width {
+                $($width => look_up_fixed::<$width>(codes, dictionary, out),)*
+                _ => look_up_fixed::<32>(codes, dictionary, out),
             }
         };
     }
-    by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32)
+    by_width!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31).ok_or_else(damaged)
 }
 
-fn unpack_fixed<const WIDTH: usize>(bytes: &[u8], out: &mut [u32]) {
+fn look_up_fixed<const WIDTH: usize>(mut codes: Stretches, dictionary: &[u64], mut out: &mut [u64]) -> Option<()> {
     /// Eight values of the greatest width, and room to load a whole word for the last.
     const WINDOW: usize = 40;
-    let eight = |window: &[u8; WINDOW]| {
-        std::array::from_fn(|at| {
-            let word = window[at * WIDTH / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
-            (word >> (at * WIDTH % 8) & ((1 << WIDTH) - 1)) as u32
-        })
-    };
-    for (group, values) in out.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-        let rest = bytes.get(group * WIDTH..).unwrap_or_default();
-        *values = match rest.first_chunk() {
-            Some(window) => eight(window),
-            None => eight(&std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))),
-        };
-    }
-}
-
-/// Appends the dictionary entries for the `count` codes of a page, which starts with their width.
-pub fn look_up<T: Copy>(page: &[u8], count: usize, dictionary: &[T], out: &mut Vec<T>) -> Result<()> {
-    let (&width, bytes) = page.split_first().unwrap_or((&0, &[]));
-    let end = out.len() + count;
-    out.reserve(count);
-    decode(bytes, width.into(), count, |stretch| match stretch {
-        Stretch::Repeated { value, count } => {
-            dictionary.get(value as usize).map(|&entry| out.resize(out.len() + count, entry)).is_some()
-        }
-        Stretch::Listed(codes) => {
-            let valid = (codes.iter().fold(0, |highest, &code| highest.max(code)) as usize) < dictionary.len();
-            if valid {
-                out.extend(codes.iter().map(|&code| dictionary[(code as usize).min(dictionary.len() - 1)]));
+    // With the width a constant, the reading of each stretch is specialised too.
+    codes.width = WIDTH;
+    while let Some(stretch) = codes.read() {
+        match stretch {
+            Stretch::Repeated { value, count } => {
+                let entry = *dictionary.get(value as usize)?;
+                out.split_off_mut(..count)?.iter_mut().for_each(|word| *word |= entry);
             }
-            valid
+            Stretch::Packed { bytes, count } => {
+                let (eights, rest) = out.split_off_mut(..count)?.as_chunks_mut::<8>();
+                for (eight, words) in eights.iter_mut().enumerate() {
+                    let bytes = &bytes[eight * WIDTH..];
+                    let window: [u8; WINDOW] = bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes));
+                    for (at, word) in words.iter_mut().enumerate() {
+                        *word |= dictionary.get(packed(&window, WIDTH, at))?;
+                    }
+                }
+                for (at, word) in (8 * eights.len()..).zip(rest) {
+                    *word |= dictionary.get(packed(bytes, WIDTH, at))?;
+                }
+            }
         }
-    })?;
-    if out.len() == end { Ok(()) } else { Err(damaged()) }
+    }
+    codes.finish().ok()
 }

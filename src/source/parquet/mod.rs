@@ -5,25 +5,31 @@
 //! sorted into series at once.
 
 mod cache;
+mod held;
 mod hybrid;
 mod index;
+mod interleaved;
+mod listing;
+mod numbers;
 mod pages;
 mod series;
+mod tag_sets;
 mod tags;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use memmap2::Mmap;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::{Request, SeriesSet, Source};
-use crate::context::guard_decoder;
+use crate::context::{Context, guard_decoder};
 use crate::diagnostic::{Error, Result};
-use crate::frame::{Name, Type, VALUE};
+use crate::frame::{Array, Cell, Column, FIELD, Frame, MEASUREMENT, Name, Type, VALUE};
 use crate::time::{Interval, MICROSECOND, MILLISECOND};
 use pages::{Chunk, unreadable};
 
@@ -46,6 +52,18 @@ pub enum Fields {
     Wide(Vec<Name>),
 }
 
+impl Layout {
+    /// The keys of `count` series that have the numbered `tags`, and their values in `column` of the file's numbers.
+    fn keys(&self, tags: &[(usize, Array)], column: usize, count: usize) -> Frame {
+        let field = if let Fields::Wide(names) = &self.fields { names.get(column - 1) } else { None };
+        let constants = [(MEASUREMENT, self.measurement.as_ref()), (FIELD, field)]
+            .into_iter()
+            .filter_map(|(name, value)| Some(Column::key(name, Array::constant(Type::Str, Cell::Str(value?), count))));
+        let tags = tags.iter().map(|(tag, values)| Column::key(self.tags[*tag].clone(), values.clone()));
+        constants.fold(Frame::single_rows(tags.collect(), count), Frame::with_column).sorted_by_name()
+    }
+}
+
 /// `None` if the files need the general reader: unless each has all of the layout's columns, with text for tags,
 /// a timestamp for time, and numbers or booleans of the same types for fields.
 pub fn open(paths: &[PathBuf], layout: &Layout) -> Result<Option<Arc<dyn Source>>> {
@@ -65,11 +83,20 @@ struct Files {
 
 struct File {
     path: PathBuf,
+    map: Arc<Mmap>,
     bytes: Arc<Bytes>,
     meta: ParquetMetaData,
     tags: Vec<usize>,
     /// The time column, and then the fields.
     numbers: Vec<NumberColumn>,
+}
+
+struct SharedMap(Arc<Mmap>);
+
+impl AsRef<[u8]> for SharedMap {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 /// The position of the time column in [`File::numbers`].
@@ -97,7 +124,8 @@ struct Group {
 impl File {
     fn open(path: &PathBuf, layout: &Layout) -> Result<Option<File>> {
         // SAFETY: the mapping is only read. As with any mapped file, it must not be truncated while a query runs.
-        let bytes = Bytes::from_owner(unsafe { memmap2::Mmap::map(&std::fs::File::open(path)?)? });
+        let map = Arc::new(unsafe { Mmap::map(&std::fs::File::open(path)?)? });
+        let bytes = Bytes::from_owner(SharedMap(map.clone()));
         let meta = guard_decoder(|| ParquetMetaDataReader::new().parse_and_finish(&bytes).map_err(unreadable))?;
         let columns = meta.file_metadata().schema_descr().columns();
         let find = |name: &str| columns.iter().position(|it| it.path().parts() == [name] && it.max_rep_level() == 0);
@@ -115,11 +143,24 @@ impl File {
                 })
         };
         let Some((tags, numbers)) = tags.zip(numbers.filter(plausible)) else { return Ok(None) };
-        Ok(Some(File { path: path.clone(), bytes: Arc::new(bytes), meta, tags, numbers }))
+        Ok(Some(File { path: path.clone(), map, bytes: Arc::new(bytes), meta, tags, numbers }))
     }
 
     fn chunk(&self, group: Group, position: usize) -> Chunk<'_> {
         Chunk { file: &self.bytes, meta: self.meta.row_group(group.number).column(position), rows: group.rows }
+    }
+
+    /// Unmaps a chunk that has been read, so that a large file does not count towards the process's memory.
+    fn release(&self, group: Group, position: usize, context: &Context) {
+        let (start, length) = self.chunk(group, position).meta.byte_range();
+        #[cfg(unix)]
+        if self.map.len() > context.resources().memory_limit / 8
+            && start.saturating_add(length) <= self.map.len() as u64
+        {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            // SAFETY: the mapping is shared and never written, so these bytes read the same when they are mapped again.
+            _ = unsafe { self.map.unchecked_advise_range(advice, start as usize, length as usize) };
+        }
     }
 
     fn blame(&self, error: Error) -> Error {
@@ -149,6 +190,11 @@ impl NumberColumn {
 }
 
 impl Files {
+    /// The time column, and then the fields. Their types are the same in every file.
+    fn numbers(&self) -> &[NumberColumn] {
+        &self.files[0].numbers
+    }
+
     /// The row groups that statistics cannot rule out.
     fn groups(&self, request: &Request) -> Vec<Group> {
         let lookups = request.lookups();
@@ -189,7 +235,9 @@ impl Source for Files {
         let groups = self.groups(request);
         // Each share meets every series of an interleaved file again, so there are only a few.
         let shares: Vec<&[Group]> = groups.chunks(groups.len().div_ceil(request.context.threads()).max(1)).collect();
-        let indexes = request.context.parallel(shares, |groups| index::Index::build(&self, groups, request))?;
-        Ok(Arc::new(request.context.install(|| series::Selected::new(self, indexes, request))?))
+        let spill = held::Spill::default();
+        let indexes = request.context.parallel(shares, |groups| index::Index::build(&self, groups, request, &spill))?;
+        let listing = listing::Listing::new(&self, indexes);
+        Ok(Arc::new(series::Selected { files: self, request: request.clone(), listing, spill }))
     }
 }

@@ -1,22 +1,21 @@
-//! Decodes the pages of one column of one row group.
+//! Opens the pages of one column of one row group, and finds their nulls.
 
 use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::NullBuffer;
 use bytes::Bytes;
-use parquet::basic::{Encoding, Type as Physical};
+use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::{BoolType, DataType, DoubleType, FloatType, Int32Type, Int64Type};
+use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::hybrid::{self, Stretch, damaged};
+use super::hybrid::{Stretch, Stretches, damaged};
 use crate::context::guard_decoder;
 use crate::diagnostic::{Error, Result, invalid};
-use crate::frame::{Array, Data, Type};
 
 pub fn unreadable(error: ParquetError) -> Error {
     invalid!("{error}")
@@ -28,18 +27,6 @@ pub struct Chunk<'a> {
     pub file: &'a Arc<Bytes>,
     pub meta: &'a ColumnChunkMetaData,
     pub rows: usize,
-}
-
-/// A reader, and the data page that it has come to.
-pub struct Cursor {
-    reader: SerializedPageReader<Bytes>,
-    next: usize,
-}
-
-/// Of ascending rows of a chunk, those in the page that covers `page`, counted from its start.
-pub fn rows_in_page(rows: &[u32], page: std::ops::Range<usize>) -> impl ExactSizeIterator<Item = u32> {
-    let position = |row: usize| rows.partition_point(|&it| (it as usize) < row);
-    rows[position(page.start)..position(page.end)].iter().map(move |&row| row - page.start as u32)
 }
 
 /// A decompressed data page.
@@ -56,36 +43,6 @@ impl Chunk<'_> {
         SerializedPageReader::new(self.file.clone(), self.meta, self.rows, None).map_err(unreadable)
     }
 
-    /// The dictionary of a column of numbers, and the row at which each data page starts and the last one ends.
-    pub fn directory(self, scale: i64) -> Result<(Vec<u64>, Vec<usize>)> {
-        let (mut reader, mut dictionary, mut starts) = (self.reader()?, Vec::new(), vec![0]);
-        while let Some(page) = reader.peek_next_page().map_err(unreadable)? {
-            if page.is_dict {
-                let page = reader.get_next_page().map_err(unreadable)?.ok_or_else(damaged)?;
-                dictionary = self.plain(page.buffer(), page.num_values() as usize, scale)?;
-            } else {
-                starts.push(starts[starts.len() - 1] + page.num_levels.or(page.num_rows).ok_or_else(damaged)?);
-                reader.skip_next_page().map_err(unreadable)?;
-            }
-        }
-        if starts.last() == Some(&self.rows) { Ok((dictionary, starts)) } else { Err(damaged()) }
-    }
-
-    /// Data page `number`. Starting a decompressor is slow, so `cursor` is used again unless it has gone past.
-    pub fn page(self, number: usize, cursor: &mut Option<Cursor>) -> Result<DataPage> {
-        let Cursor { mut reader, mut next } = match cursor.take().filter(|cursor| cursor.next <= number) {
-            Some(cursor) => cursor,
-            None => Cursor { reader: self.reader()?, next: 0 },
-        };
-        while let Some(page) = reader.peek_next_page().map_err(unreadable)?.filter(|it| it.is_dict || next < number) {
-            next += usize::from(!page.is_dict);
-            reader.skip_next_page().map_err(unreadable)?;
-        }
-        let page = reader.get_next_page().map_err(unreadable)?.ok_or_else(damaged)?;
-        *cursor = Some(Cursor { reader, next: number + 1 });
-        self.open(page)
-    }
-
     pub fn open(self, page: Page) -> Result<DataPage> {
         let (rows, bytes) = (page.num_values() as usize, page.buffer());
         let optional = self.meta.column_descr().max_def_level() > 0;
@@ -100,62 +57,8 @@ impl Chunk<'_> {
         if rows > self.rows || levels.end > bytes.len() {
             return Err(damaged());
         }
-        let (mut present, mut leading) = (BooleanBufferBuilder::new(0), 0);
-        hybrid::decode(&bytes[levels.clone()], 1, if optional { rows } else { 0 }, |stretch| {
-            match stretch {
-                Stretch::Repeated { value: 1, count } if present.is_empty() => leading += count,
-                other => {
-                    present.append_n(std::mem::take(&mut leading), true);
-                    match other {
-                        Stretch::Repeated { value, count } => present.append_n(count, value == 1),
-                        Stretch::Listed(levels) => levels.iter().for_each(|&level| present.append(level == 1)),
-                    }
-                }
-            }
-            true
-        })?;
-        let nulls = Some(NullBuffer::new(present.finish())).filter(|nulls| nulls.null_count() > 0);
+        let nulls = if optional { nulls(&bytes[levels.clone()], rows)? } else { None };
         Ok(DataPage { values: bytes.slice(levels.end..), page, rows, nulls })
-    }
-
-    /// A page of numbers, with each integer multiplied by `scale`.
-    pub fn numbers(self, page: DataPage, dictionary: &[u64], ty: Type, scale: i64) -> Result<Array> {
-        let mut words = Vec::new();
-        let integer = |value: i64| value.saturating_mul(scale) as u64;
-        match (page.page.encoding(), self.meta.column_type()) {
-            _ if page.uses_dictionary() => hybrid::look_up(&page.values, page.present(), dictionary, &mut words)?,
-            (_, Physical::BOOLEAN) => words.extend(self.general::<BoolType>(&page)?.into_iter().map(u64::from)),
-            (Encoding::PLAIN, _) => words = self.plain(&page.values, page.present(), scale)?,
-            (_, Physical::INT32) => {
-                words.extend(self.general::<Int32Type>(&page)?.into_iter().map(|it| integer(it.into())))
-            }
-            (_, Physical::INT64) => words = self.general::<Int64Type>(&page)?.into_iter().map(integer).collect(),
-            (_, Physical::FLOAT) => {
-                words.extend(self.general::<FloatType>(&page)?.into_iter().map(|it| f64::from(it).to_bits()))
-            }
-            _ => words = self.general::<DoubleType>(&page)?.into_iter().map(f64::to_bits).collect(),
-        }
-        if ty == Type::Time {
-            if page.nulls.is_some() {
-                return Err(invalid!("a row has no time"));
-            }
-            if scale != 1 {
-                words.iter().try_for_each(|&time| crate::time::within_range(time as i64).map(drop))?;
-            }
-        }
-        Ok(Array::new(Data::from_words(ty, page.spread(words)), page.nulls))
-    }
-
-    fn plain(self, bytes: &[u8], count: usize, scale: i64) -> Result<Vec<u64>> {
-        fn words<const N: usize>(bytes: &[u8], count: usize, word: impl Fn([u8; N]) -> u64) -> Result<Vec<u64>> {
-            Ok(bytes.as_chunks().0.get(..count).ok_or_else(damaged)?.iter().map(|&it| word(it)).collect())
-        }
-        match self.meta.column_type() {
-            Physical::INT32 => words(bytes, count, |it| i64::from(i32::from_le_bytes(it)) as u64),
-            Physical::FLOAT => words(bytes, count, |it| f64::from(f32::from_le_bytes(it)).to_bits()),
-            _ if scale != 1 => words(bytes, count, |it| i64::from_le_bytes(it).saturating_mul(scale) as u64),
-            _ => words(bytes, count, u64::from_le_bytes),
-        }
     }
 
     /// The values of a page without a dictionary, in any encoding.
@@ -168,24 +71,46 @@ impl Chunk<'_> {
     }
 }
 
+fn nulls(levels: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
+    let (mut present, mut levels) = (BooleanBufferBuilder::new(rows), Stretches::of_levels(levels, rows));
+    while let Some(stretch) = levels.read() {
+        match stretch {
+            Stretch::Repeated { value: 1, count } if count == rows => return Ok(None),
+            Stretch::Repeated { value, count } => present.append_n(count, value == 1),
+            Stretch::Packed { bytes, count } => present.append_packed_range(0..count, bytes),
+        }
+    }
+    levels.finish().map(|()| Some(NullBuffer::new(present.finish())).filter(|nulls| nulls.null_count() > 0))
+}
+
 impl DataPage {
+    pub fn encoding(&self) -> Encoding {
+        self.page.encoding()
+    }
+
     pub fn uses_dictionary(&self) -> bool {
-        matches!(self.page.encoding(), Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY)
+        matches!(self.encoding(), Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY)
     }
 
     pub fn present(&self) -> usize {
         self.rows - self.nulls.as_ref().map_or(0, NullBuffer::null_count)
     }
 
-    /// One value for each row, from one for each row that is not null.
-    pub fn spread<T: Copy + Default>(&self, values: Vec<T>) -> Vec<T> {
-        let Some(nulls) = &self.nulls else { return values };
-        let (mut spread, mut rest) = (vec![T::default(); self.rows], &values[..]);
-        for (start, end) in nulls.valid_slices() {
-            spread[start..end].copy_from_slice(&rest[..end - start]);
-            rest = &rest[end - start..];
-        }
-        spread
+    /// Lets `add` set bits in those of `words`, one for each row, that are not null.
+    pub fn add_present(&self, words: &mut [u64], add: impl FnOnce(&mut [u64]) -> Result<()>) -> Result<()> {
+        let Some(nulls) = &self.nulls else { return add(words) };
+        let mut present = vec![0; self.present()];
+        add(&mut present)?;
+        nulls.valid_indices().zip(present).for_each(|(row, word)| words[row] |= word);
+        Ok(())
+    }
+
+    /// One word for each row, from one for each row that is not null.
+    pub fn spread(&self, present: Vec<u64>) -> Vec<u64> {
+        let Some(nulls) = &self.nulls else { return present };
+        let mut words = vec![0; self.rows];
+        nulls.valid_indices().zip(present).for_each(|(row, word)| words[row] = word);
+        words
     }
 }
 

@@ -5,125 +5,129 @@ use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 
-use super::cache::CachedChunk;
-use super::index::{Block, Index, Piece};
+use super::held::{HeldColumn, Spill};
+use super::index::{Block, Piece};
+use super::listing::Listing;
 use super::{Fields, Files, TIMES};
 use crate::diagnostic::Result;
-use crate::frame::{
-    Array, Blanks, Buckets, Builder, Column, Frame, Ranks, TIME, TableRef, VALUE, offsets_of, tables_of,
-};
+use crate::frame::{Array, Builder, Column, Frame, TIME, VALUE};
 use crate::source::{Request, SeriesSet};
 use crate::time::Interval;
 
 pub struct Selected {
-    files: Arc<Files>,
-    request: Request,
-    keys: Vec<Frame>,
-    series: Vec<Series>,
-    blocks: Vec<(Block, Vec<CachedChunk>)>,
-    /// The pieces of each series in turn, in file order.
-    pieces: Vec<Piece>,
+    pub files: Arc<Files>,
+    pub request: Request,
+    pub listing: Listing,
+    pub spill: Spill,
 }
 
-struct Series {
-    key: TableRef,
-    column: usize,
-    pieces: Range<usize>,
+/// Rows of one column of a block.
+type Span = (u32, Range<usize>);
+
+/// Joins spans that follow each other, and with `overlapping` also those that share rows.
+fn joined(spans: impl IntoIterator<Item = Span>, overlapping: bool) -> Vec<Span> {
+    let mut joined: Vec<Span> = Vec::new();
+    for (block, rows) in spans {
+        match joined.last_mut() {
+            Some((known, last))
+                if *known == block && (last.end == rows.start || overlapping && last.end > rows.start) =>
+            {
+                last.end = last.end.max(rows.end)
+            }
+            _ => joined.push((block, rows)),
+        }
+    }
+    joined
 }
 
 impl Selected {
-    pub fn new(files: Arc<Files>, mut indexes: Vec<Index>, request: &Request) -> Result<Selected> {
-        let width = files.files[0].numbers.len();
-        let first_blocks = offsets_of(indexes.iter().map(|index| index.blocks.len()));
-        let blocks = indexes.iter_mut().flat_map(|index| std::mem::take(&mut index.blocks));
-        let mut blocks: Vec<_> =
-            blocks.map(|block| (block, (0..width).map(|_| CachedChunk::default()).collect::<Vec<_>>())).collect();
-        let by_tag_set = |index: &Index| {
-            Ranks { ids: index.pieces.iter().map(|it| it.tag_set).collect(), count: index.selected.len() }.buckets()
-        };
-        let by_tag_set: Vec<Buckets> = indexes.iter().map(by_tag_set).collect();
-        let listed: Vec<Frame> = indexes.iter().flat_map(|index| index.keys.clone()).collect();
-        let origins: Vec<_> =
-            indexes.iter().enumerate().flat_map(|(at, index)| index.series.iter().map(move |&it| (at, it))).collect();
-        let ranks = Ranks::of_keys(&listed, Blanks::Distinct);
-        let repeats = ranks.buckets();
-        let (mut keys, mut firsts, mut start) = (Vec::new(), Vec::new(), 0);
-        for frame in &listed {
-            let is_first = |table: usize| repeats.get(ranks.ids[start + table] as usize)[0] as usize == start + table;
-            firsts.extend((0..frame.tables()).filter(|&table| is_first(table)).map(|table| start + table));
-            keys.push(frame.filter_tables(is_first));
-            start += frame.tables();
-        }
-        let (mut series, mut pieces) = (Vec::with_capacity(firsts.len()), Vec::new());
-        for (key, first) in tables_of(&keys).into_iter().zip(firsts) {
-            let (start, (_, (_, column))) = (pieces.len(), origins[first]);
-            for &repeat in repeats.get(ranks.ids[first] as usize) {
-                let (index, (tag_set, _)) = origins[repeat as usize];
-                let own = by_tag_set[index].get(tag_set as usize).iter().map(|&at| indexes[index].pieces[at as usize]);
-                pieces.extend(own.map(|piece| Piece { block: piece.block + first_blocks[index] as u32, ..piece }));
-            }
-            for piece in &pieces[start..] {
-                if let (Block::Stored(_), chunks) = &mut blocks[piece.block as usize] {
-                    [TIMES, column].iter().for_each(|&column| expect(&mut chunks[column].expected, piece));
-                }
-            }
-            series.push(Series { key, column, pieces: start..pieces.len() });
-        }
-        Ok(Selected { files, request: request.clone(), keys, series, blocks, pieces })
+    fn block(&self, number: u32) -> &Block {
+        &self.listing.blocks[number as usize].0
     }
 
     fn extent(&self, piece: &Piece) -> Interval {
-        match &self.blocks[piece.block as usize].0 {
+        match self.block(piece.block) {
             Block::Stored(group) => group.extent,
-            Block::Held { extent, .. } => *extent,
+            Block::Held(held) => held.extent,
         }
     }
 
-    /// One column of some pieces, end to end. Pieces that adjoin in the file are read together.
+    /// One column of some pieces, end to end. Pieces that adjoin are read together.
     fn column(&self, pieces: &[Piece], column: usize) -> Result<Array> {
-        let (mut slices, ty) = (Vec::new(), self.files.files[0].numbers[column].ty);
-        let mut builder = Builder::with_capacity(ty, pieces.iter().map(|piece| piece.len as usize).sum());
-        for run in pieces.chunk_by(|a, b| a.block == b.block && a.start + a.len == b.start) {
-            let rows = run[0].start as usize..(run[run.len() - 1].start + run[run.len() - 1].len) as usize;
-            match &self.blocks[run[0].block as usize] {
-                (Block::Held { columns, .. }, _) => {
-                    columns[column].iter().for_each(|array| builder.extend(array, rows.clone()))
+        let span = |piece: &Piece| {
+            let start = if column == TIMES { piece.time_start } else { piece.start } as usize;
+            (piece.block, start..start + piece.len as usize)
+        };
+        let (spans, context) = (joined(pieces.iter().map(span), false), &self.request.context);
+        let spilled = self.read_spilled(&spans, column)?;
+        let rows = spans.iter().map(|(_, rows)| rows.len()).sum();
+        let (mut builder, mut slices) = (Builder::with_capacity(self.files.numbers()[column].ty, rows), Vec::new());
+        for run in spans.chunk_by(|a, b| a.0 == b.0) {
+            let block = run[0].0;
+            match &self.listing.blocks[block as usize] {
+                (Block::Held(held), _) => {
+                    for (_, rows) in run {
+                        if let Some(HeldColumn::InMemory(array)) = &held.columns[column] {
+                            builder.extend(array, rows.clone());
+                        } else {
+                            let after = spilled.partition_point(|(start, _)| *start <= (block, rows.start));
+                            let ((_, start), array) = &spilled[after - 1];
+                            builder.extend(array, rows.start - start..rows.end - start);
+                        }
+                    }
                 }
                 (Block::Stored(group), chunks) => {
-                    let file = &self.files.files[group.file];
-                    chunks[column]
-                        .read((file, *group, column), rows, &mut slices, &self.request.context)
-                        .map_err(|it| file.blame(it))?;
-                    if let ([only], true) = (&slices[..], run.len() == pieces.len()) {
-                        return Ok(only.clone());
+                    let (file, mut recent) = (&self.files.files[group.file], None);
+                    for (_, rows) in run {
+                        let read = chunks[column].read(
+                            (file, *group, column),
+                            rows.clone(),
+                            (&mut slices, &mut recent),
+                            context,
+                        );
+                        read.map_err(|error| file.blame(error))?;
+                        if spans.len() > 1 || slices.len() > 1 {
+                            slices.drain(..).for_each(|slice| builder.extend(&slice, 0..slice.len()));
+                        }
                     }
-                    slices.drain(..).for_each(|slice| builder.extend(&slice, 0..slice.len()));
+                    chunks[column].rest((file, *group, column), context);
                 }
             }
         }
-        Ok(builder.finish())
+        Ok(slices.pop().unwrap_or_else(|| builder.finish()))
+    }
+
+    /// Whatever `spans` need from the temporary file, in few reads. Each comes with its block and first row.
+    fn read_spilled(&self, spans: &[Span], column: usize) -> Result<Vec<((u32, usize), Array)>> {
+        let spilled = |block: u32| match self.block(block) {
+            Block::Held(held) if let Some(HeldColumn::Spilled(spilled)) = &held.columns[column] => Some(spilled),
+            _ => None,
+        };
+        let mut spans: Vec<Span> = spans.iter().filter(|(block, _)| spilled(*block).is_some()).cloned().collect();
+        spans.sort_unstable_by_key(|(block, rows)| (*block, rows.start));
+        let read = |(block, rows): Span| {
+            Some(self.spill.read(spilled(block)?, rows.clone()).map(|array| ((block, rows.start), array)))
+        };
+        joined(spans, true).into_iter().filter_map(read).collect()
     }
 
     /// Series that share a frame of keys, and so a column of values.
-    fn frame(&self, series: &[&Series], range: Interval) -> Result<Frame> {
-        let (mut pieces, mut offsets) = (Vec::new(), vec![0]);
-        for series in series {
+    fn frame(&self, ids: &[u32], range: Interval) -> Result<Frame> {
+        let series: Vec<_> = ids.iter().map(|&id| &self.listing.series[id as usize]).collect();
+        let (mut pieces, mut offsets) = (Vec::<Piece>::new(), vec![0]);
+        for &id in ids {
             let first = pieces.len();
-            pieces.extend(
-                self.pieces[series.pieces.clone()].iter().filter(|it| !self.extent(it).intersect(range).is_empty()),
-            );
-            offsets.push(
-                offsets[offsets.len() - 1] + pieces[first..].iter().map(|it: &Piece| it.len as usize).sum::<usize>(),
-            );
+            pieces.extend(self.listing.pieces(id).iter().filter(|it| !self.extent(it).intersect(range).is_empty()));
+            offsets.push(offsets[offsets.len() - 1] + pieces[first..].iter().map(|it| it.len as usize).sum::<usize>());
         }
         self.request.context.reserve_cells(offsets[series.len()], 2)?;
         let is_inside = |piece: &Piece| {
-            let proven = !matches!(self.blocks[piece.block as usize].0, Block::Stored(group) if !group.inside);
+            let proven = !matches!(self.block(piece.block), Block::Stored(group) if !group.inside);
             proven && self.extent(piece).intersect(range) == self.extent(piece)
         };
         let inside = pieces.iter().all(is_inside);
-        let values = self.column(&pieces, series[0].column)?;
-        let keys = self.keys[series[0].key.frame as usize]
+        let values = self.column(&pieces, series[0].column as usize)?;
+        let keys = self.listing.keys[series[0].key.frame as usize]
             .take_tables(&series.iter().map(|it| it.key.table).collect::<Vec<_>>());
         let assemble = |times: Option<Array>| {
             let rows =
@@ -157,7 +161,7 @@ impl Selected {
     fn rows_in(&self, pieces: &[Piece], range: Interval) -> Result<BooleanBuffer> {
         let mut kept = arrow::array::BooleanBufferBuilder::new(0);
         for run in pieces.chunk_by(|a, b| a.block == b.block) {
-            match &self.blocks[run[0].block as usize].0 {
+            match self.block(run[0].block) {
                 Block::Stored(group) if !group.inside => {
                     let array = self.column(run, TIMES)?;
                     let times = array.times().map_or(&[][..], |times| times);
@@ -173,27 +177,20 @@ impl Selected {
     }
 }
 
-fn expect(expected: &mut Vec<Range<u32>>, piece: &Piece) {
-    match expected.last_mut() {
-        Some(last) if last.end == piece.start => last.end += piece.len,
-        _ => expected.push(piece.start..piece.start + piece.len),
-    }
-}
-
 impl SeriesSet for Selected {
     fn keys(&self) -> &[Frame] {
-        &self.keys
+        &self.listing.keys
     }
 
     fn size(&self, series: u32) -> (usize, Interval) {
-        let pieces = &self.pieces[self.series[series as usize].pieces.clone()];
+        let pieces = self.listing.pieces(series);
         let extent = pieces.iter().map(|piece| self.extent(piece)).reduce(Interval::hull);
         (pieces.iter().map(|piece| piece.len as usize).sum(), extent.unwrap_or(self.request.range))
     }
 
     /// Only between row groups, so that none is decoded twice.
     fn cuts(&self, series: u32, piece_rows: usize) -> Vec<i64> {
-        let pieces = &self.pieces[self.series[series as usize].pieces.clone()];
+        let pieces = self.listing.pieces(series);
         let mut blocks: Vec<(Interval, u32)> = pieces.iter().map(|piece| (self.extent(piece), piece.len)).collect();
         blocks.sort_by_key(|(extent, _)| extent.start);
         let (mut cuts, mut reached, mut rows) = (Vec::new(), i64::MIN, 0);
@@ -208,7 +205,7 @@ impl SeriesSet for Selected {
     }
 
     fn read(&self, series: &[u32], range: Interval) -> Result<Vec<Frame>> {
-        let series: Vec<&Series> = series.iter().map(|&id| &self.series[id as usize]).collect();
-        series.chunk_by(|a, b| a.key.frame == b.key.frame).map(|run| self.frame(run, range)).collect()
+        let frame = |id: u32| self.listing.series[id as usize].key.frame;
+        series.chunk_by(|&a, &b| frame(a) == frame(b)).map(|run| self.frame(run, range)).collect()
     }
 }

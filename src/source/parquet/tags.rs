@@ -3,13 +3,16 @@
 use parquet::column::page::PageReader;
 use parquet::data_type::ByteArrayType;
 
-use super::hybrid::{self, Stretch, damaged};
-use super::pages::{Chunk, DataPage, rows_in_page, unreadable};
+use super::hybrid::{self, Stretch, Stretches, damaged};
+use super::pages::{Chunk, DataPage, unreadable};
 use crate::diagnostic::{Result, invalid};
 use crate::frame::Interner;
 
 /// The code of a null or empty tag.
 pub const ABSENT: u32 = 0;
+
+/// Runs shorter than this on average are not worth remembering one by one.
+const SHORTEST_RUN: usize = 4;
 
 /// Rows up to `end` have `code`.
 #[derive(Clone, Copy)]
@@ -19,9 +22,10 @@ pub struct Run {
 }
 
 pub struct TagChunk {
+    rows: usize,
     /// The code of each entry in the chunk's dictionary.
     dictionary: Vec<u32>,
-    /// Each page, with its codes if it does not use the dictionary.
+    /// Each page, with the codes of its values if it does not use the dictionary.
     pages: Vec<(DataPage, Vec<u32>)>,
 }
 
@@ -31,7 +35,7 @@ impl TagChunk {
         let mut code = |bytes: &[u8]| {
             str::from_utf8(bytes).map(|text| codes.intern(text)).map_err(|_| invalid!("a string is not UTF-8"))
         };
-        let (mut reader, mut tags) = (chunk.reader()?, TagChunk { dictionary: Vec::new(), pages: Vec::new() });
+        let (mut reader, mut dictionary, mut pages) = (chunk.reader()?, Vec::new(), Vec::new());
         while let Some(page) = reader.get_next_page().map_err(unreadable)? {
             if page.is_dictionary_page() {
                 let mut rest = &page.buffer()[..];
@@ -39,7 +43,7 @@ impl TagChunk {
                     let (length, after) = rest.split_first_chunk().ok_or_else(damaged)?;
                     let (text, after) =
                         after.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(damaged)?;
-                    tags.dictionary.push(code(text)?);
+                    dictionary.push(code(text)?);
                     rest = after;
                 }
                 continue;
@@ -50,79 +54,82 @@ impl TagChunk {
                     own.resize(own.len() + run.len(), code(run[0].data())?);
                 }
             }
-            tags.pages.push((page, own));
+            pages.push((page, own));
         }
-        if tags.pages.iter().map(|(page, _)| page.rows).sum::<usize>() == chunk.rows {
-            Ok(tags)
-        } else {
-            Err(damaged())
-        }
+        let rows = pages.iter().map(|(page, _)| page.rows).sum();
+        if rows == chunk.rows { Ok(TagChunk { rows, dictionary, pages }) } else { Err(damaged()) }
     }
 
-    /// `None` if there are more than `limit` runs.
-    pub fn runs(&self, limit: usize) -> Result<Option<Vec<Run>>> {
-        let mut runs = Runs(Vec::new());
-        for (page, own) in &self.pages {
-            let end = runs.end() as usize + page.rows;
-            match page.values.split_first() {
-                _ if page.present() == 0 => runs.push(ABSENT, page.rows),
-                Some((&width, bytes)) if page.uses_dictionary() && page.nulls.is_none() => {
-                    hybrid::decode(bytes, width.into(), page.rows, |stretch| {
-                        let mut push = |entry: u32, count| {
-                            self.dictionary.get(entry as usize).map(|&it| runs.push(it, count)).is_some()
-                        };
-                        let valid = match stretch {
-                            Stretch::Repeated { value, count } => push(value, count),
-                            Stretch::Listed(entries) => {
-                                entries.chunk_by(|a, b| a == b).all(|run| push(run[0], run.len()))
+    /// `None` as soon as the runs prove short.
+    pub fn runs(&self) -> Result<Option<Vec<Run>>> {
+        /// How many runs are looked at before judging.
+        const PATIENCE: usize = 1024;
+        let (mut runs, mut pages) = (Runs(Vec::new()), self.pages_shifted(0));
+        let are_short = |runs: &Runs| runs.0.len() > runs.end() as usize / SHORTEST_RUN + PATIENCE;
+        let code = |entry: usize| self.dictionary.get(entry).copied().ok_or_else(damaged);
+        for (number, (page, _)) in self.pages.iter().enumerate() {
+            if page.present() == 0 {
+                runs.push(ABSENT, page.rows);
+            } else if page.uses_dictionary() && page.nulls.is_none() {
+                let mut entries = Stretches::of_codes(&page.values, page.rows)?;
+                while let Some(stretch) = entries.read() {
+                    match stretch {
+                        Stretch::Repeated { value, count } => runs.push(code(value as usize)?, count),
+                        Stretch::Packed { bytes, count } => {
+                            for at in 0..count {
+                                runs.push(code(hybrid::packed(bytes, entries.width, at))?, 1);
                             }
-                        };
-                        valid && runs.0.len() <= limit
-                    })?;
+                        }
+                    }
+                    if are_short(&runs) {
+                        return Ok(None);
+                    }
                 }
-                _ => self.page_codes(page, own)?.chunk_by(|a, b| a == b).for_each(|run| runs.push(run[0], run.len())),
+                entries.finish()?;
+            } else {
+                let mut codes = vec![0; page.rows];
+                pages.number = number;
+                pages.add_next(&mut codes)?;
+                codes.chunk_by(|a, b| a == b).for_each(|run| runs.push(run[0] as u32, run.len()));
             }
-            if runs.0.len() > limit {
+            if are_short(&runs) {
                 return Ok(None);
             }
-            if runs.end() as usize != end {
-                return Err(damaged());
-            }
         }
-        Ok(Some(runs.0))
+        Ok(Some(runs.0).filter(|runs| runs.len() <= self.rows / SHORTEST_RUN + 1))
     }
 
-    /// The code of each of the ascending `rows`, or of every row.
-    pub fn codes(&self, rows: Option<&[u32]>) -> Result<Vec<u32>> {
-        let all = || self.pages.iter().map(|(page, _)| page.rows).sum();
-        let (mut codes, mut whole_page, mut start) =
-            (Vec::with_capacity(rows.map_or_else(all, <[u32]>::len)), Vec::new(), 0);
-        for (page, own) in &self.pages {
-            let wanted = rows.map(|rows| rows_in_page(rows, start..start + page.rows));
-            start += page.rows;
-            let out = match &wanted {
-                Some(wanted) if wanted.len() == 0 => continue,
-                Some(_) => &mut whole_page,
-                None => &mut codes,
-            };
-            match page.uses_dictionary() && page.nulls.is_none() {
-                true => hybrid::look_up(&page.values, page.rows, &self.dictionary, out)?,
-                false => out.extend(self.page_codes(page, own)?),
-            }
-            if let Some(wanted) = wanted {
-                codes.extend(wanted.map(|row| whole_page[row as usize]));
-                whole_page.clear();
-            }
-        }
-        Ok(codes)
+    pub fn pages_shifted(&self, shift: u32) -> ShiftedPages<'_> {
+        let dictionary = self.dictionary.iter().map(|&code| u64::from(code) << shift).collect();
+        ShiftedPages { pages: &self.pages, dictionary, shift, number: 0, rows_done: 0 }
+    }
+}
+
+/// Goes through the pages of a chunk, giving each row's code moved to the tag's bits of a word.
+pub struct ShiftedPages<'a> {
+    pages: &'a [(DataPage, Vec<u32>)],
+    dictionary: Vec<u64>,
+    shift: u32,
+    number: usize,
+    pub rows_done: usize,
+}
+
+impl ShiftedPages<'_> {
+    pub fn next_rows(&self) -> usize {
+        self.pages[self.number].0.rows
     }
 
-    fn page_codes(&self, page: &DataPage, own: &[u32]) -> Result<Vec<u32>> {
-        let mut codes = own.to_vec();
-        if page.uses_dictionary() {
-            hybrid::look_up(&page.values, page.present(), &self.dictionary, &mut codes)?;
-        }
-        Ok(page.spread(codes))
+    /// Sets the bits in `words`, which has one for each row of the next page.
+    pub fn add_next(&mut self, words: &mut [u64]) -> Result<()> {
+        let (page, own) = &self.pages[self.number];
+        (self.number, self.rows_done) = (self.number + 1, self.rows_done + page.rows);
+        page.add_present(words, |present| match page.uses_dictionary() {
+            true => hybrid::look_up(&page.values, &self.dictionary, present),
+            false => {
+                present.iter_mut().zip(own).for_each(|(word, &code)| *word |= u64::from(code) << self.shift);
+                Ok(())
+            }
+        })
     }
 }
 
@@ -133,6 +140,7 @@ impl Runs {
         self.0.last().map_or(0, |run| run.end)
     }
 
+    #[inline]
     fn push(&mut self, code: u32, count: usize) {
         let end = self.end() + count as u32;
         match self.0.last_mut() {

@@ -5,12 +5,28 @@ const ONES: u64 = u64::MAX / 255;
 
 /// One bit for each byte of `block`, set if it is one of the `wanted`.
 #[inline(always)]
-pub fn matches(block: &[u8; 64], wanted: [u8; 2]) -> u64 {
+pub fn matches<const N: usize>(block: &[u8; 64], wanted: [u8; N]) -> u64 {
     let mut hits = [0u8; 64];
     for (hit, &byte) in hits.iter_mut().zip(block) {
-        *hit = if (byte == wanted[0]) | (byte == wanted[1]) { 0xff } else { 0 };
+        *hit = if wanted.iter().fold(false, |any, &it| any | (byte == it)) { 0xff } else { 0 };
     }
     hits.as_chunks().0.iter().enumerate().fold(0, |mask, (at, bytes)| mask | top_bits(bytes) << (16 * at))
+}
+
+/// Where in `bytes` the `wanted` ones are. None of those may be zero.
+#[inline(always)]
+pub fn positions<const N: usize>(bytes: &[u8], wanted: [u8; N]) -> impl Iterator<Item = usize> {
+    let (mut blocks, mut mask, mut end) = (bytes.chunks(64), 0u64, 0);
+    std::iter::from_fn(move || {
+        while mask == 0 {
+            let (chunk, mut block) = (blocks.next()?, [0; 64]);
+            block[..chunk.len()].copy_from_slice(chunk);
+            (mask, end) = (matches(&block, wanted), end + 64);
+        }
+        let at = end - 64 + mask.trailing_zeros() as usize;
+        mask &= mask - 1;
+        Some(at)
+    })
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -58,6 +74,7 @@ pub fn same(a: &[u8], b: &[u8]) -> bool {
             4..8 => same_ends::<4>(a, b),
             8..16 => same_ends::<8>(a, b),
             16..=32 => same_ends::<16>(a, b),
+            33..=64 => same_ends::<32>(a, b),
             _ => a == b,
         }
 }
@@ -107,8 +124,12 @@ mod tests {
                 (0..64).map(|at| u64::from(b",e".contains(&block[at])) << at).sum::<u64>()
             );
             assert_eq!(find(&block, len, *b"9e-"), (len..64).find(|&at| b"9e,".contains(&block[at])).unwrap_or(64));
-            let (mut other, len) = (block, rng.usize(..40));
-            other[rng.usize(..40)] = 0;
+            assert!(
+                positions(&block.repeat(2)[len..], *b"e")
+                    .eq((0..128 - len).filter(|at| block[(at + len) % 64] == b'e'))
+            );
+            let (mut other, len) = (block, rng.usize(..=64));
+            other[rng.usize(..64)] = 0;
             assert_eq!(same(&block[..len], &other[..len]), block[..len] == other[..len]);
         }
         assert!(numbers > 4000);

@@ -1,0 +1,79 @@
+//! Finds which rows of a frame belong to one row of a grouped result, without moving them.
+
+use crate::frame::{Blanks, Column, Frame, Ranks, Role, offsets_of};
+
+/// Rows share a place if they agree in all the columns of a frame. Series on one time grid have the same rows, so
+/// only one table of each such kind, its leader, is ranked.
+pub struct Places {
+    frame: Frame,
+    groups: Ranks,
+    leaders: Frame,
+    /// The group of each leader, and the place of each of their rows.
+    leader_groups: Ranks,
+    ranks: Ranks,
+    /// For each table, its leader.
+    led_by: Vec<u32>,
+}
+
+fn slots(frame: &Frame) -> impl Iterator<Item = &Column> {
+    frame.columns().iter().filter(|column| column.role == Role::Row)
+}
+
+impl Places {
+    /// Tables of `frame` may share a key.
+    pub fn new(frame: Frame) -> Places {
+        let groups = Ranks::of_keys([&frame], Blanks::Distinct);
+        let words: Option<Vec<&[u64]>> =
+            slots(&frame).map(|slot| slot.array.words().filter(|_| slot.array.nulls().is_none())).collect();
+        let are_alike = |a: usize, b: usize| {
+            let (a, b) = (frame.range(a), frame.range(b));
+            a.len() == b.len() && words.as_ref().is_some_and(|all| all.iter().all(|it| it[a.clone()] == it[b.clone()]))
+        };
+        let (mut leaders, mut latest) = (Vec::<u32>::new(), vec![None; groups.count]);
+        let leader = |(table, &group): (usize, &u32)| {
+            let known = latest[group as usize].filter(|&it: &u32| are_alike(leaders[it as usize] as usize, table));
+            *latest[group as usize].insert(known.unwrap_or_else(|| {
+                leaders.push(table as u32);
+                leaders.len() as u32 - 1
+            }))
+        };
+        let led_by = groups.ids.iter().enumerate().map(leader).collect();
+        let leader_groups = Ranks { ids: leaders.iter().map(|&it| groups.ids[it as usize]).collect(), ..groups };
+        let leaders = frame.take_tables(&leaders);
+        let ranks = Ranks::equal(leaders.rows()).then_arrays(slots(&leaders).map(|slot| &slot.array));
+        Places { ranks: ranks.within(&leaders, &leader_groups), frame, groups, leaders, leader_groups, led_by }
+    }
+
+    /// The places of each table's rows.
+    fn by_table(&self) -> impl Iterator<Item = &[u32]> {
+        self.led_by.iter().map(|&leader| &self.ranks.ids[self.leaders.range(leader as usize)])
+    }
+
+    /// For each place, what `add` makes of its rows' values, starting from zero.
+    pub fn fold<T: Copy + Default>(&self, values: &[T], add: impl Fn(T, T) -> T) -> Vec<T> {
+        let mut totals = vec![T::default(); self.ranks.count];
+        for (rows, places) in self.frame.ranges().zip(self.by_table()) {
+            for (&value, &place) in values[rows].iter().zip(places) {
+                totals[place as usize] = add(totals[place as usize], value);
+            }
+        }
+        totals
+    }
+
+    /// For each row, the value of its place.
+    pub fn spread<T: Copy>(&self, values: &[T]) -> Vec<T> {
+        let mut spread = Vec::with_capacity(self.frame.rows());
+        self.by_table().for_each(|places| spread.extend(places.iter().map(|&place| values[place as usize])));
+        spread
+    }
+
+    /// One table for each key, with one row for each place.
+    pub fn distinct(&self) -> Frame {
+        let (firsts, mut lengths) = (self.ranks.firsts(), vec![0; self.groups.count]);
+        for (rows, &group) in self.leaders.ranges().zip(&self.leader_groups.ids) {
+            lengths[group as usize] += rows.filter(|&row| firsts[self.ranks.ids[row] as usize] as usize == row).count();
+        }
+        let slots = slots(&self.leaders).map(|slot| slot.with_array(slot.array.take(&firsts)));
+        self.frame.with_single_rows([]).take_tables(&self.groups.firsts()).with_rows(offsets_of(lengths), slots)
+    }
+}

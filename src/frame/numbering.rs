@@ -1,0 +1,77 @@
+//! Numbers keys in order of first appearance, quickly where they come round in the same order again, as the series
+//! of a file in time order do, or the times of series on one grid.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use hashbrown::HashTable;
+
+/// Every key is `width` words.
+pub struct Numbering {
+    width: usize,
+    keys: Vec<u64>,
+    table: HashTable<u32>,
+    hasher: foldhash::fast::RandomState,
+}
+
+impl Numbering {
+    pub fn new(width: usize) -> Numbering {
+        Numbering { width, keys: Vec::new(), table: HashTable::new(), hasher: Default::default() }
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    pub fn count(&self) -> usize {
+        self.table.len()
+    }
+
+    /// The distinct keys, end to end.
+    pub fn keys(&self) -> &[u64] {
+        &self.keys
+    }
+
+    #[inline(always)]
+    pub fn number(&mut self, key: &[u64]) -> u32 {
+        let Numbering { keys, table, hasher, .. } = self;
+        let hash_of = |key: &[u64]| key.iter().fold(0, |hash: u64, word| hasher.hash_one(hash ^ word));
+        let (hash, width) = (hash_of(key), key.len());
+        if let Some(&number) = table.find(hash, |&number| keys[number as usize * width..][..width].iter().eq(key)) {
+            return number;
+        }
+        let number = table.len() as u32;
+        keys.extend_from_slice(key);
+        table.insert_unique(hash, number, |&number| hash_of(&keys[number as usize * width..][..width]));
+        number
+    }
+
+    /// Numbers `keys`, which lie end to end. `visit` gets the numbers in order, some consecutive ones at a time.
+    #[inline]
+    pub fn number_all(&mut self, keys: &[u64], visit: impl FnMut(Range<u32>)) {
+        match self.width {
+            1 => self.follow(1, keys, visit),
+            width => self.follow(width, keys, visit),
+        }
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, width: usize, mut keys: &[u64], mut visit: impl FnMut(Range<u32>)) {
+        while let Some((key, rest)) = keys.split_at_checked(width) {
+            let first = self.number(key);
+            let followers = common_prefix(&self.keys[(first as usize + 1) * width..], rest) / width;
+            visit(first..first + 1 + followers as u32);
+            keys = &rest[followers * width..];
+        }
+    }
+}
+
+/// How many leading values are equal.
+#[inline(always)]
+pub fn common_prefix<T: Copy + PartialEq>(a: &[T], b: &[T]) -> usize {
+    if a.first() != b.first() {
+        return 0;
+    }
+    let whole = 8 * a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count();
+    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+}
