@@ -32,6 +32,7 @@ pub struct Engine {
     pub resources: Resources,
     pub rules: Rules,
     buckets: Buckets,
+    helpers: promql::CompiledHelpers,
 }
 
 impl Engine {
@@ -41,7 +42,7 @@ impl Engine {
     }
 
     pub fn with_resources(resources: Resources) -> Engine {
-        Engine { resources, rules: Rules::default(), buckets: Buckets::default() }
+        Engine { resources, rules: Rules::default(), buckets: Buckets::default(), helpers: Default::default() }
     }
 
     /// Makes `source` the bucket `name`.

@@ -24,7 +24,7 @@ pub struct Session {
     pub engine: Engine,
     pub(crate) state: Arc<eval::Session>,
     pub(crate) scope: Scope,
-    types: Types,
+    pub(super) types: Types,
     local_packages: HashMap<Name, Types>,
     /// Where `import "./name"` looks: the folder of the script. Otherwise it is the current one.
     pub folder: Option<PathBuf>,
@@ -77,12 +77,12 @@ impl Session {
     }
 
     /// Compiles a generated program, which sees no earlier name but the dashboard record `v`, and leaves none.
-    pub fn compile_apart(&mut self, file: &ast::File) -> Result<Program> {
+    pub fn apart(&mut self, compile: impl FnOnce(&mut Session) -> Result<Program>) -> Result<Program> {
         let (scope, types) = (std::mem::take(&mut self.scope), std::mem::take(&mut self.types));
         if let Some(dashboard) = scope.get("v") {
             self.scope.bind("v".into(), dashboard.clone());
         }
-        let program = self.compile_syntax(file);
+        let program = compile(self);
         with_deep_stack(|| (self.scope, self.types) = (scope, types));
         program
     }

@@ -15,7 +15,7 @@ use crate::diagnostic::{Result, Span, bail, invalid};
 use crate::exec::Executor;
 use crate::flux::ast::{self, ExprKind, Ident, Statement, StatementKind};
 use crate::frame::{Frame, Name};
-use crate::plan::{Op, Plan, Rules, optimize};
+use crate::plan::{HELPER_KERNELS, Op, Plan, Rules, optimize};
 use crate::value::{Handle, Time, Value};
 
 /// What a script may touch besides reading buckets.
@@ -141,7 +141,7 @@ impl Session {
             match &statement.kind {
                 StatementKind::Assign { name, value } => {
                     let value = interpreter.evaluate(value, scope)?;
-                    let kernel = self.rules.is_on("helper-kernels").then(|| self.host.kernel(&name.name, &value));
+                    let kernel = self.rules.is_on(HELPER_KERNELS).then(|| self.host.kernel(&name.name, &value));
                     scope.set(name.name.clone(), kernel.flatten().map_or(value, |it| Function::Builtin(it).into()))
                 }
                 StatementKind::Option { package: owner, name, value } => {

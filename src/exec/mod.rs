@@ -8,6 +8,7 @@ mod partial;
 mod places;
 mod reducers;
 mod rowwise;
+mod scans;
 mod sort;
 mod stream;
 mod window;
@@ -20,11 +21,11 @@ use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{Blanks, Frame, Names, START, STOP, TIME, VALUE, in_key_order, merge_equal_keys, rekey};
+use crate::frame::{Blanks, Frame, Names, START, STOP, TIME, in_key_order, merge_equal_keys, rekey};
 use crate::plan::{
     Aggregate, Group, KeyChange, Measurements, NodeId, Op, Plan, Scan, Site, consumers, id, topological,
 };
-use crate::source::Request;
+
 use crate::time::Interval;
 pub use reducers::{float_sum, reduce};
 pub use rowwise::{map_columns, project};
@@ -41,6 +42,7 @@ pub struct Executor {
     context: Context,
     consumers: HashMap<NodeId, usize>,
     streams: HashMap<NodeId, Stream>,
+    scans: scans::Scans,
     measurements: Option<Arc<Mutex<Measurements>>>,
     watches: Vec<Arc<mismatch::Watch>>,
     has_join: bool,
@@ -57,6 +59,7 @@ impl Executor {
             context,
             consumers,
             streams: HashMap::new(),
+            scans: scans::Scans::new(roots),
             measurements: None,
             watches: Vec::new(),
             has_join,
@@ -141,17 +144,9 @@ impl Executor {
         Ok(stream)
     }
 
-    fn scan(&self, scan: &Scan, meter: Meter) -> Result<Stream> {
-        let bounds = scan.range;
-        let request = Request {
-            range: bounds.unwrap_or(Interval::ALL),
-            predicate: scan.predicate.clone(),
-            needs_time: scan.columns.contains(TIME),
-            needs_value: scan.columns.contains(VALUE),
-            context: self.context.clone(),
-        };
-        let started = Instant::now();
-        let series = scan.source.clone().scan(&request)?;
+    fn scan(&mut self, scan: &Scan, meter: Meter) -> Result<Stream> {
+        let (bounds, started) = (scan.range, Instant::now());
+        let series = self.scans.open(scan, &self.context)?;
         meter.record(started, &[]);
         let bounded = move |frame: Frame| bounds.map_or(frame.clone(), |bounds| rowwise::with_bounds(&frame, bounds));
         let keys: Vec<Frame> = series.keys().iter().map(|keys| bounded(keys.with_single_rows([]))).collect();
@@ -160,7 +155,7 @@ impl Executor {
         let (cuttable, piece_rows) = (series.clone(), LONG_FRAMES / 4 * self.context.frame_rows());
         let cuts: Cuts = Arc::new(move |id| cuttable.cuts(id, piece_rows));
         let read = move |ids: &[u32], range: Interval| {
-            let frames = || series.read(ids, range.intersect(request.range));
+            let frames = || series.read(ids, range.intersect(bounds.unwrap_or(Interval::ALL)));
             meter.time(|| {
                 Ok(frames()?
                     .iter()

@@ -67,31 +67,44 @@ impl Expr {
 
     /// The `and` of all `terms`.
     pub fn all(terms: impl IntoIterator<Item = Arc<Expr>>) -> Option<Arc<Expr>> {
+        Expr::chain(BinaryOp::And, terms)
+    }
+
+    /// Undoes [`Expr::terms`].
+    pub fn chain(op: BinaryOp, terms: impl IntoIterator<Item = Arc<Expr>>) -> Option<Arc<Expr>> {
         terms.into_iter().reduce(|left, right| {
             let span = right.span;
-            Expr::new(Kind::Binary(BinaryOp::And, left, right), span)
+            Expr::new(Kind::Binary(op, left, right), span)
         })
     }
 
-    /// A column, and the only strings that it can hold in rows for which this predicate is true.
-    pub fn allowed_values(self: &Arc<Expr>) -> Option<(Name, Vec<Name>)> {
-        let mut allowed: Option<(Name, Vec<Name>)> = None;
-        for term in self.terms(BinaryOp::Or) {
-            let (Kind::Binary(BinaryOp::Eq, ..) | Kind::Call { .. }) = &term.kind else { return None };
-            if matches!(&term.kind, Kind::Call { function, .. } if !function.is_membership) {
-                return None;
-            }
-            let [a, b] = term.children()[..] else { return None };
-            let ((Kind::Column(_, name), Kind::Const(value)) | (Kind::Const(value), Kind::Column(_, name))) =
-                (&a.kind, &b.kind)
-            else {
-                return None;
-            };
-            let (column, values) = allowed.get_or_insert_with(|| (name.clone(), Vec::new()));
-            values.extend(value.read().map(|one| vec![one]).or_else(|_| value.read::<Vec<Name>>()).ok()?);
-            (column == name).then_some(())?;
+    /// Columns, each with the only strings that it can hold in rows for which this predicate is true.
+    pub fn allowed_values(self: &Arc<Expr>) -> Vec<(Name, Vec<Name>)> {
+        let of_terms = |op| self.terms(op).into_iter().map(|term| term.allowed_values());
+        let in_both = |mut all: Vec<(Name, Vec<Name>)>, next: Vec<(Name, Vec<Name>)>| {
+            all.retain_mut(|(name, values)| {
+                next.iter().find(|other| other.0 == *name).map(|other| values.extend_from_slice(&other.1)).is_some()
+            });
+            all
+        };
+        match &self.kind {
+            Kind::Binary(BinaryOp::And, ..) => of_terms(BinaryOp::And).flatten().collect(),
+            Kind::Binary(BinaryOp::Or, ..) => of_terms(BinaryOp::Or).reduce(in_both).unwrap_or_default(),
+            Kind::Binary(BinaryOp::Eq, ..) => self.compared_strings().into_iter().collect(),
+            Kind::Call { function, .. } if function.is_membership => self.compared_strings().into_iter().collect(),
+            _ => Vec::new(),
         }
-        allowed
+    }
+
+    /// The operands, if they are a column and one or more constant strings.
+    fn compared_strings(&self) -> Option<(Name, Vec<Name>)> {
+        let [a, b] = self.children()[..] else { return None };
+        let ((Kind::Column(_, name), Kind::Const(value)) | (Kind::Const(value), Kind::Column(_, name))) =
+            (&a.kind, &b.kind)
+        else {
+            return None;
+        };
+        Some((name.clone(), value.read().map(|one| vec![one]).or_else(|_| value.read::<Vec<Name>>()).ok()?))
     }
 
     /// Flux-like text for `explain`, with the row parameters called `rows`.

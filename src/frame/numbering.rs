@@ -68,10 +68,11 @@ impl Numbering {
 
 /// How many leading values are equal.
 #[inline(always)]
-pub fn common_prefix<T: Copy + PartialEq>(a: &[T], b: &[T]) -> usize {
+pub fn common_prefix(a: &[u64], b: &[u64]) -> usize {
     if a.first() != b.first() {
         return 0;
     }
-    let whole = 8 * a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count();
+    let are_equal = |(a, b): &(&[u64; 16], &[u64; 16])| (0..16).fold(0, |differ, at| differ | (a[at] ^ b[at])) == 0;
+    let whole = 16 * a.as_chunks().0.iter().zip(b.as_chunks().0).take_while(are_equal).count();
     whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
 }

@@ -16,7 +16,7 @@ use crate::value::Opaque;
 pub use explain::{Measurement, Measurements, describe, explain_dot, explain_text};
 pub use op::*;
 pub use properties::KeyChange;
-pub use rules::{Rules, optimize, rebuild};
+pub use rules::{HELPER_KERNELS, Rules, optimize, rebuild};
 pub use transform::Transform;
 
 /// How many operators may follow one another.

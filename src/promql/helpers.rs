@@ -10,6 +10,7 @@ use crate::flux::lexer::{Kind, lex};
 const SOURCE: &str = include_str!("helpers.flux");
 
 /// An import or a function.
+#[derive(Debug)]
 pub struct Helper {
     pub name: String,
     pub text: &'static str,
@@ -18,6 +19,7 @@ pub struct Helper {
     bound: BTreeSet<Arc<str>>,
 }
 
+#[derive(Debug)]
 pub enum Definition {
     Package(Arc<str>),
     Function(Arc<ast::Function>),

@@ -1,6 +1,6 @@
 //! The printed program, and the map from its calls back to the PromQL.
 
-use super::helpers::{self, Definition};
+use super::helpers::{self, Definition, Helper};
 use super::{Layout, Query, ResultType};
 use crate::diagnostic::{Error, FileId, Result, Span};
 use crate::flux::{self, ast};
@@ -16,6 +16,9 @@ pub struct Translation {
     pub nonstandard: Vec<String>,
     /// The whole query.
     pub span: Span,
+    /// What `flux` defines first, and where the statements after that start.
+    pub helpers: Vec<&'static Helper>,
+    body_start: usize,
     /// For each statement after the helpers, the origin of each step of its pipeline.
     origins: Vec<Vec<Span>>,
 }
@@ -35,9 +38,12 @@ pub(super) fn comment(text: &str) -> String {
 
 /// `body`, after the imports and helpers that it needs.
 pub(super) fn with_helpers(body: &str) -> String {
-    let needed = helpers::needed_by(body);
-    let (imports, functions): (Vec<_>, Vec<_>) =
-        needed.into_iter().partition(|helper| matches!(helper.definition, Definition::Package(_)));
+    after_helpers(&helpers::needed_by(body), body)
+}
+
+fn after_helpers(needed: &[&Helper], body: &str) -> String {
+    let (imports, functions): (Vec<&Helper>, Vec<_>) =
+        needed.iter().partition(|helper| matches!(helper.definition, Definition::Package(_)));
     let imports = imports.iter().map(|import| import.text).collect::<Vec<_>>().join("\n");
     let parts = [&*imports].into_iter().chain(functions.iter().map(|function| function.text)).chain([body]);
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
@@ -67,12 +73,15 @@ impl Translation {
             tokens.windows(3).filter(|three| text(&three[0]) == EXTRA && three[1].kind == flux::lexer::Kind::Dot);
         let nonstandard = calls.map(|three| format!("millrace/promql.{}", text(&three[2]))).collect();
         let origins = statements.into_iter().map(|statement| statement.origins).collect();
-        Ok(Translation { flux: comment(&header) + &with_helpers(&body), result, nonstandard, span, origins })
+        let helpers = helpers::needed_by(&body);
+        let flux = comment(&header) + &after_helpers(&helpers, &body);
+        Ok(Translation { body_start: flux.len() - body.len(), flux, result, nonstandard, span, helpers, origins })
     }
 
-    /// The printed text, parsed again. Its calls point into the PromQL, and nothing points into the Flux.
-    pub fn syntax(&self) -> Result<ast::File> {
-        let mut file = flux::parse(&self.flux, FileId::HIDDEN).map_err(|error: Error| error.at(self.span))?;
+    /// The printed text after the helpers, parsed again. Its calls point into the PromQL, and nothing into the Flux.
+    pub fn body(&self) -> Result<ast::File> {
+        let mut file =
+            flux::parse(&self.flux[self.body_start..], FileId::HIDDEN).map_err(|error: Error| error.at(self.span))?;
         for (statement, origins) in file.body.iter_mut().rev().zip(self.origins.iter().rev()) {
             let (ast::StatementKind::Assign { value, .. } | ast::StatementKind::Expr(value)) = &mut statement.kind
             else {

@@ -176,7 +176,7 @@ impl Server {
         runtime.block_on(async {
             let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| drop(socket.set_nodelay(true)));
             tokio::spawn(scheduler::schedule_tasks(shared.clone()));
-            let serving = axum::serve(listener, routes(&shared)).with_graceful_shutdown(stopped());
+            let serving = axum::serve(listener, routes(&shared).into_make_service()).with_graceful_shutdown(stopped());
             let out_of_patience = async {
                 stopped().await;
                 shared.stopping.cancel();

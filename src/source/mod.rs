@@ -3,6 +3,7 @@
 pub mod files;
 mod memory;
 pub mod parquet;
+mod shared;
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use arrow::buffer::BooleanBuffer;
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::expr::{Expr, Rows};
-use crate::flux::ast::BinaryOp;
+
 use crate::frame::{Frame, Name};
 use crate::time::Interval;
 pub use memory::Loaded;
@@ -19,6 +20,11 @@ pub use memory::Loaded;
 pub trait Source: Send + Sync {
     /// The series that [`Request::select`] accepts. Listing one that has no rows in the range does no harm.
     fn scan(self: Arc<Self>, request: &Request) -> Result<Arc<dyn SeriesSet>>;
+
+    /// Whether a scan may have to go through rows that it does not select, so that several are best made as one.
+    fn reads_unselected_rows(&self) -> bool {
+        false
+    }
 }
 
 /// What the planner has pushed into a source.
@@ -49,8 +55,7 @@ impl Request {
 
     /// Columns that the predicate limits to a few strings, for indexes and statistics to narrow the search by.
     pub fn lookups(&self) -> Vec<(Name, Vec<Name>)> {
-        let terms = self.predicate.iter().flat_map(|predicate| predicate.terms(BinaryOp::And));
-        terms.filter_map(|term| term.allowed_values()).collect()
+        self.predicate.iter().flat_map(|predicate| predicate.allowed_values()).collect()
     }
 }
 

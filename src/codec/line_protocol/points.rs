@@ -49,7 +49,16 @@ pub fn value_array(ty: Type, words: Vec<u64>, dictionary: impl FnOnce(Vec<u32>) 
     if ty == Type::Str {
         return Data::Str(dictionary(words.iter().map(|&word| word as u32).collect())).into();
     }
-    let has_nulls = ty == Type::Float && words.iter().fold(false, |found, &word| found | (word == NULL_WORD));
+    let has_nulls = ty == Type::Float && has_null_word(&words);
     let nulls = has_nulls.then(|| BooleanBuffer::collect_bool(words.len(), |row| words[row] != NULL_WORD).into());
     Array::new(Data::from_words(ty, words), nulls)
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn has_null_word(words: &[u64]) -> bool {
+    let mut found = 0;
+    for &word in words {
+        found |= u64::from(word == NULL_WORD);
+    }
+    found != 0
 }

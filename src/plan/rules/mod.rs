@@ -15,7 +15,7 @@ type Pass = fn(&[Plan]) -> Vec<Plan>;
 const INSERT_SORTS: &str = "insert-sorts";
 
 /// The evaluator applies this one, as it meets the helper functions of a translation.
-const HELPER_KERNELS: &str = "helper-kernels";
+pub const HELPER_KERNELS: &str = "helper-kernels";
 
 const PASSES: &[(&str, Pass)] = &[
     ("push-down", |roots| rewrite(roots, |node, _| pushdown::push_down(node))),

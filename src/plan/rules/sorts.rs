@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::rebuild;
 use crate::expr::Expr;
-use crate::flux::ast::BinaryOp;
+
 use crate::frame::{Name, Names, START, STOP, TIME, VALUE};
 use crate::plan::{Aggregate, NodeId, Op, Plan, Projection, Sort, id};
 
@@ -91,6 +91,5 @@ impl Facts {
 
 /// The columns that a predicate pins to one value.
 fn fixed_columns(predicate: &Arc<Expr>) -> Vec<Name> {
-    let allowed = predicate.terms(BinaryOp::And).into_iter().filter_map(|term| term.allowed_values());
-    allowed.filter(|(_, values)| values.len() == 1).map(|(name, _)| name).collect()
+    predicate.allowed_values().into_iter().filter(|(_, values)| values.len() == 1).map(|(name, _)| name).collect()
 }

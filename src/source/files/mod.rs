@@ -44,6 +44,10 @@ impl Source for Files {
         kept.warning.iter().for_each(|warning| context.warn(warning.clone()));
         kept.source.clone().scan(request)
     }
+
+    fn reads_unselected_rows(&self) -> bool {
+        true
+    }
 }
 
 impl Files {

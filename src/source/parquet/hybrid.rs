@@ -104,9 +104,12 @@ fn look_up_fixed<const WIDTH: usize>(mut codes: Stretches, dictionary: &[u64], m
                 let (eights, rest) = out.split_off_mut(..count)?.as_chunks_mut::<8>();
                 for (eight, words) in eights.iter_mut().enumerate() {
                     let bytes = &bytes[eight * WIDTH..];
-                    let window: [u8; WINDOW] = bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes));
+                    let window: &[u8; WINDOW] = match bytes.first_chunk() {
+                        Some(window) => window,
+                        None => &padded(bytes),
+                    };
                     for (at, word) in words.iter_mut().enumerate() {
-                        *word |= dictionary.get(packed(&window, WIDTH, at))?;
+                        *word |= dictionary.get(packed(window, WIDTH, at))?;
                     }
                 }
                 for (at, word) in (8 * eights.len()..).zip(rest) {

@@ -85,7 +85,7 @@ fn a_program_compiled_apart_sees_only_the_dashboard_record() {
     let mut session = Engine::new().unwrap().session();
     session.compile("1", "v = {n: 2} int = 1").unwrap();
     let file = millrace::flux::parse("own = int(v: v.n) own", Default::default()).unwrap();
-    assert_eq!(session.compile_apart(&file).unwrap().values[0].to_string(), "2");
+    assert_eq!(session.apart(|session| session.compile_syntax(&file)).unwrap().values[0].to_string(), "2");
     assert!(session.type_of("own").is_err() && session.type_of("int").unwrap() == "int");
 }
 

@@ -1,0 +1,60 @@
+//! Serves several requests from one scan.
+
+use std::sync::Arc;
+
+use super::{Request, SeriesSet};
+use crate::diagnostic::Result;
+use crate::expr::Expr;
+use crate::flux::ast::BinaryOp;
+use crate::frame::Frame;
+use crate::time::Interval;
+
+impl Request {
+    /// A request for all that either asks for. Both must have the same range.
+    pub fn united(self, other: Request) -> Request {
+        let both = self.predicate.zip(other.predicate);
+        Request {
+            predicate: both.and_then(|(own, other)| Expr::chain(BinaryOp::Or, [own, other])),
+            needs_time: self.needs_time || other.needs_time,
+            needs_value: self.needs_value || other.needs_value,
+            ..self
+        }
+    }
+
+    /// The series of a wider scan that this request selects.
+    pub fn subset_of(&self, all: Arc<dyn SeriesSet>) -> Result<Arc<dyn SeriesSet>> {
+        let (mut keys, mut numbers, mut first) = (Vec::new(), Vec::new(), 0);
+        for frame in all.keys() {
+            let accepted: Vec<u32> = self.select(frame)?.set_indices_u32().collect();
+            numbers.extend(accepted.iter().map(|table| first + table));
+            keys.push(frame.with_single_rows([]).take_tables(&accepted));
+            first += frame.tables() as u32;
+        }
+        Ok(Arc::new(Subset { all, keys, numbers }))
+    }
+}
+
+struct Subset {
+    all: Arc<dyn SeriesSet>,
+    keys: Vec<Frame>,
+    /// Each series' number in `all`.
+    numbers: Vec<u32>,
+}
+
+impl SeriesSet for Subset {
+    fn keys(&self) -> &[Frame] {
+        &self.keys
+    }
+
+    fn size(&self, series: u32) -> (usize, Interval) {
+        self.all.size(self.numbers[series as usize])
+    }
+
+    fn cuts(&self, series: u32, piece_rows: usize) -> Vec<i64> {
+        self.all.cuts(self.numbers[series as usize], piece_rows)
+    }
+
+    fn read(&self, series: &[u32], range: Interval) -> Result<Vec<Frame>> {
+        self.all.read(&series.iter().map(|&series| self.numbers[series as usize]).collect::<Vec<_>>(), range)
+    }
+}
