@@ -1,8 +1,9 @@
 """Seeded time series, written as Parquet in the shapes that the benchmarks use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,12 +25,14 @@ class Shape:
     jitter: bool = False
     churn: bool = False
     seed: int = 1
+    by_duckdb: bool = False
+    """Sorted and written by DuckDB, with Snappy, small row groups and two more tags that only some series have."""
 
     def path(self) -> Path:
         path = DATA / ("series-" + "-".join(str(int(value)) for value in vars(self).values()) + ".parquet")
         if not path.exists():
             partial = path.with_suffix(".partial")
-            write(self, partial)
+            (rewrite if self.by_duckdb else write)(self, partial)
             partial.rename(path)
         return path
 
@@ -75,3 +78,11 @@ def write(shape: Shape, path: Path) -> None:
         writer.write_table(table)
     assert writer is not None
     writer.close()
+
+
+def rewrite(shape: Shape, path: Path) -> None:
+    pool = "case when device < 'sdd' then 'pool-' || right(host, 2) end pool"
+    kind = "case when right(host, 1) < '5' then 'ssd' end kind"
+    order = "_time" if shape.by_time else "_field, host, device, _time"
+    source = replace(shape, by_duckdb=False).path()
+    duckdb.sql(f"copy (select *, {pool}, {kind} from '{source}' order by {order}) to '{path}' (format parquet)")

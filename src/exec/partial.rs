@@ -109,8 +109,8 @@ fn combine(frame: &Frame, spec: &Aggregate) -> Frame {
 
 /// Places rows by those columns of the new key that their tables fix, and then by `slots`.
 fn places(frame: &Frame, slots: impl IntoIterator<Item = Column>, spec: &Aggregate) -> Places {
-    let fixed = frame.columns().iter().filter(|column| column.role != Role::Row && in_key(column, spec));
-    Places::new(frame.with_columns(fixed.map(|it| Column::key(it.name.clone(), it.array.clone())).chain(slots)))
+    let fixed = Places::key_columns(frame, |column| column.role != Role::Row && in_key(column, spec));
+    Places::new(slots.into_iter().fold(fixed, Frame::with_column))
 }
 
 /// Drops rows that a selector cannot pick. The rest stay in their tables, so ties are settled as they would have been.

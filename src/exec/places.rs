@@ -20,6 +20,13 @@ fn slots(frame: &Frame) -> impl Iterator<Item = &Column> {
 }
 
 impl Places {
+    /// Just the `chosen` columns, with those that have one value for each table as the key.
+    pub fn key_columns(frame: &Frame, chosen: impl Fn(&Column) -> bool) -> Frame {
+        let keyed =
+            |it: &Column| Column { role: if it.role == Role::Row { Role::Row } else { Role::Key }, ..it.clone() };
+        frame.with_columns(frame.columns().iter().filter(|column| chosen(column)).map(keyed))
+    }
+
     /// Tables of `frame` may share a key.
     pub fn new(frame: Frame) -> Places {
         let groups = Ranks::of_keys([&frame], Blanks::Distinct);
@@ -49,14 +56,23 @@ impl Places {
         self.led_by.iter().map(|&leader| &self.ranks.ids[self.leaders.range(leader as usize)])
     }
 
+    pub fn count(&self) -> usize {
+        self.ranks.count
+    }
+
+    /// Passes each row's place and value to `visit`.
+    #[inline]
+    pub fn each<T: Copy>(&self, values: &[T], mut visit: impl FnMut(usize, T)) {
+        for (rows, places) in self.frame.ranges().zip(self.by_table()) {
+            values[rows].iter().zip(places).for_each(|(&value, &place)| visit(place as usize, value));
+        }
+    }
+
     /// For each place, what `add` makes of its rows' values, starting from zero.
     pub fn fold<T: Copy + Default>(&self, values: &[T], add: impl Fn(T, T) -> T) -> Vec<T> {
-        let mut totals = vec![T::default(); self.ranks.count];
-        for (rows, places) in self.frame.ranges().zip(self.by_table()) {
-            for (&value, &place) in values[rows].iter().zip(places) {
-                totals[place as usize] = add(totals[place as usize], value);
-            }
-        }
+        let mut totals = vec![T::default(); self.count()];
+        let slice = &mut totals[..];
+        self.each(values, |place, value| slice[place] = add(slice[place], value));
         totals
     }
 

@@ -1,7 +1,9 @@
 //! A stable sort of each table's rows. Nulls come first in both directions.
 
+use arrow::buffer::BooleanBuffer;
 use rayon::slice::ParallelSliceMut;
 
+use super::places::Places;
 use crate::context::Context;
 use crate::frame::{Array, Blanks, Data, Frame, Name, Names, Ranks, Role, float_order, int_order, sort_pairs};
 
@@ -30,16 +32,21 @@ pub fn sort(frame: &Frame, columns: &[Name], descending: bool, context: &Context
     frame.take_rows(&order, frame.offsets())
 }
 
-/// The first `count` rows that [`sort`] would give. Tables that agree on the key columns `merged_by` will be merged,
-/// so a row that enough rows of another of them beat is left out too.
+/// The first `count` rows that [`sort`] would give. If a `group` by `merged_by` follows, the rows that can be among
+/// the first of their group instead.
 pub fn top(frame: &Frame, columns: &[Name], descending: bool, count: usize, merged_by: Option<&Names>) -> Frame {
     let words = sort_words(&varying(frame, columns), descending).unwrap_or_else(|| vec![0; frame.rows()]);
     // Words tell rows of different tables apart only if they cover all the columns.
     let are_comparable = columns.iter().filter_map(|name| frame.column(name)).all(|column| column.role == Role::Row);
-    let groups = merged_by.filter(|_| are_comparable).map(|key| {
-        let keys = frame.with_single_rows([]).retain_columns(|column| key.contains(&column.name));
-        Ranks::of_keys([&keys], Blanks::Distinct).ids
-    });
+    let key = merged_by.map(|key| Places::key_columns(frame, |column| key.contains(&column.name)));
+    if let Some(key) = key.as_ref().filter(|key| key.columns().iter().any(|column| column.role == Role::Row)) {
+        return if are_comparable {
+            best_of_places(frame, &Places::new(key.clone()), &words, count)
+        } else {
+            frame.clone()
+        };
+    }
+    let groups = key.filter(|_| are_comparable).map(|key| Ranks::of_keys([&key], Blanks::Distinct).ids);
     let (mut bars, mut table) = (vec![u64::MAX; frame.tables()], 0);
     let mut best: Vec<(u64, u32)> = Vec::new();
     frame.pick_rows(|rows, out| {
@@ -56,8 +63,29 @@ pub fn top(frame: &Frame, columns: &[Name], descending: bool, count: usize, merg
             }
         }
         best.sort_unstable();
+        if let Some(last) = best.get(count.wrapping_sub(1)) {
+            *bar = last.0;
+        }
         out.extend(best.drain(..).take(count).map(|(_, row)| row));
     })
+}
+
+/// The rows that fewer than `count` others in their place beat.
+fn best_of_places(frame: &Frame, places: &Places, words: &[u64], count: usize) -> Frame {
+    /// Each place keeps its best words in order, which pays only for a few.
+    const MOST: usize = 64;
+    if !(1..=MOST).contains(&count) || count * places.count() >= frame.rows() {
+        return frame.clone();
+    }
+    let mut best = vec![u64::MAX; count * places.count()];
+    places.each(words, |place, word| {
+        let best = &mut best[place * count..][..count];
+        if word < best[count - 1] {
+            best.iter_mut().fold(word, |carried, held| std::mem::replace(held, carried.min(*held)).max(carried));
+        }
+    });
+    let bars = places.spread(&best.chunks(count).map(|best| best[count - 1]).collect::<Vec<_>>());
+    frame.filter(&BooleanBuffer::collect_bool(frame.rows(), |row| words[row] <= bars[row]))
 }
 
 fn varying<'a>(frame: &'a Frame, columns: &[Name]) -> Vec<&'a Array> {

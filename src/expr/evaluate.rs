@@ -15,7 +15,7 @@ use super::{Expr, Kind, Level, Operand, Operands, Scalar, kernels, operators};
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::flux::ast::BinaryOp;
-use crate::frame::{Array, Column, Data, Frame, NO_ROW, Name, Type};
+use crate::frame::{Array, Column, Data, Frame, NO_ROW, Name, Numbering, Type};
 use crate::value::{Arguments, Record, Value};
 
 /// The rows that a function is called on: one frame per parameter, all with the same tables and rows.
@@ -272,7 +272,7 @@ impl<'a> Rows<'a> {
         };
         if let [only] = varying[..]
             && let Operand::Array(_, array) = &operands[only]
-            && let Some((samples, positions)) = distinct_strings(array, &active)
+            && let Some((samples, positions)) = distinct(array, &active)
         {
             let results = samples.iter().map(|&row| call(&|operand| operand.get(row as usize)));
             return Ok(match Operand::collect(level, ty, results)? {
@@ -293,15 +293,25 @@ fn level_of(operands: &[Operand]) -> Option<Level> {
     operands.iter().filter_map(Operand::level).max()
 }
 
-/// For a string column: one active row for each dictionary entry in use, and each row's position among those.
-fn distinct_strings(array: &Array, active: &BooleanBuffer) -> Option<(Vec<u32>, Vec<u32>)> {
-    let Data::Str(strings) = array.data() else { return None };
-    let strings = strings.compact();
-    let null_slot = strings.dictionary.len();
+/// One active row for each value of a column, and each row's position among those.
+fn distinct(array: &Array, active: &BooleanBuffer) -> Option<(Vec<u32>, Vec<u32>)> {
+    /// How many numbers may differ before looking for repeats is given up.
+    const MOST_NUMBERS: usize = 1 << 15;
+    let (codes, null_slot) = if let Data::Str(strings) = array.data() {
+        let strings = strings.compact();
+        (strings.codes, strings.dictionary.len())
+    } else {
+        let (mut numbering, mut codes) = (Numbering::new(1), Vec::with_capacity(array.len()));
+        for words in array.words().filter(|words| words.len() > 16)?.chunks(1 << 12) {
+            numbering.number_all(words, |numbers| codes.extend(numbers));
+            (numbering.count() <= MOST_NUMBERS).then_some(())?;
+        }
+        (codes.into(), numbering.count())
+    };
     let mut position_of = vec![NO_ROW; null_slot + 1];
     let (mut samples, mut positions) = (Vec::new(), vec![NO_ROW; array.len()]);
     for row in active.set_indices() {
-        let position = &mut position_of[if array.is_valid(row) { strings.codes[row] as usize } else { null_slot }];
+        let position = &mut position_of[if array.is_valid(row) { codes[row] as usize } else { null_slot }];
         if *position == NO_ROW {
             *position = samples.len() as u32;
             samples.push(row as u32);

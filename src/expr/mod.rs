@@ -9,6 +9,7 @@ mod kernels;
 mod operand;
 pub mod operators;
 mod scalar;
+mod stepwise;
 pub mod structure;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub use evaluate::Rows;
 pub use kernels::{Side, zip};
 pub use operand::{Level, Operand};
 pub use scalar::{Operands, Scalar};
+pub use stepwise::Stepwise;
 
 /// Beyond these a function is called row by row, since inlining can grow a tree exponentially.
 const MAX_SIZE: u32 = 200_000;

@@ -10,7 +10,8 @@ use hashbrown::HashTable;
 pub struct Numbering {
     width: usize,
     keys: Vec<u64>,
-    table: HashTable<u32>,
+    /// The first word of each key, which settles most comparisons, and its number.
+    table: HashTable<(u64, u32)>,
     hasher: foldhash::fast::RandomState,
 }
 
@@ -37,12 +38,14 @@ impl Numbering {
         let Numbering { keys, table, hasher, .. } = self;
         let hash_of = |key: &[u64]| key.iter().fold(0, |hash: u64, word| hasher.hash_one(hash ^ word));
         let (hash, width) = (hash_of(key), key.len());
-        if let Some(&number) = table.find(hash, |&number| keys[number as usize * width..][..width].iter().eq(key)) {
+        let rest = |number: u32| &keys[number as usize * width..][1..width];
+        let is_same = |&(first, number): &(u64, u32)| first == key[0] && (width == 1 || rest(number) == &key[1..]);
+        if let Some(&(_, number)) = table.find(hash, is_same) {
             return number;
         }
         let number = table.len() as u32;
         keys.extend_from_slice(key);
-        table.insert_unique(hash, number, |&number| hash_of(&keys[number as usize * width..][..width]));
+        table.insert_unique(hash, (key[0], number), |&(_, number)| hash_of(&keys[number as usize * width..][..width]));
         number
     }
 

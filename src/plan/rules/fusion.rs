@@ -2,7 +2,7 @@
 //! for rows that a limit drops.
 
 use super::Shared;
-use crate::frame::{Names, START, STOP, TIME, VALUE};
+use crate::frame::{START, STOP};
 use crate::plan::{Aggregate, Limit, Op, Plan};
 
 pub fn fuse_windows(node: &Plan, shared: &Shared) -> Option<Plan> {
@@ -54,20 +54,10 @@ pub fn fuse_top_k(node: &Plan, shared: &Shared) -> Option<Plan> {
     let below = Some(&input.inputs[0]).filter(|_| !sort.satisfied)?;
     // The best rows of a merged table are among the best of its parts.
     let below = match &below.op {
-        Op::Group(group) if !shared.contains(below) && keeps_tables_whole(&group.key, &below.inputs[0]) => {
+        Op::Group(group) if !shared.contains(below) => {
             &below.replace(below.op.clone(), vec![top(&below.inputs[0], Some(group.key.clone()))])
         }
         _ => below,
     };
     Some(if limit.offset == 0 { top(below, None) } else { node.replace(node.op.clone(), vec![top(below, None)]) })
-}
-
-/// Whether grouping `input` by `key` is sure to split no table.
-fn keeps_tables_whole(key: &Names, input: &Plan) -> bool {
-    match input.op {
-        _ if *key == Names::NONE => true,
-        Op::Scan(_) => !key.contains(TIME) && !key.contains(VALUE),
-        Op::Filter { .. } => keeps_tables_whole(key, &input.inputs[0]),
-        _ => false,
-    }
 }

@@ -18,7 +18,7 @@ const INSERT_SORTS: &str = "insert-sorts";
 pub const HELPER_KERNELS: &str = "helper-kernels";
 
 const PASSES: &[(&str, Pass)] = &[
-    ("push-down", |roots| rewrite(roots, |node, _| pushdown::push_down(node))),
+    ("push-down", |roots| rewrite(roots, pushdown::push_down)),
     (INSERT_SORTS, |roots| rewrite(roots, |node, _| sorts::insert(node))),
     ("fuse-windows", |roots| rewrite(roots, fusion::fuse_windows)),
     ("satisfy-sorts", sorts::satisfy),

@@ -53,8 +53,8 @@ impl Listing {
         let dictionaries: Vec<Strings> = tag_sets.strings.iter().map(dictionary).collect();
         let (tags, first_block) = ((0..dictionaries.len()).collect::<Vec<_>>(), |id| listing.pieces_of(id)[0].block);
         let (mut keys, mut series) = (Vec::new(), Vec::new());
-        // The fields of a row group stay close, since they share its pages of times.
-        let close = found.chunk_by(|&a, &b| accepted.len() == 2 || first_block(a) == first_block(b));
+        // The series of a row group stay close, since they share its pages.
+        let close = found.chunk_by(|&a, &b| first_block(a) == first_block(b));
         for (shape, ids) in close.flat_map(|ids| tag_sets.by_shape(ids, &tags)) {
             for column in TIMES + 1..accepted.len() {
                 let ids: Vec<u32> = ids.iter().copied().filter(|&id| accepted[column][id as usize]).collect();

@@ -83,6 +83,21 @@ fn nulls(levels: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
     levels.finish().map(|()| Some(NullBuffer::new(present.finish())).filter(|nulls| nulls.null_count() > 0))
 }
 
+/// Sets the bits of each of `present` in the next of `words` that is not null.
+fn deposit(mut present: &[u64], nulls: &NullBuffer, words: &mut [u64]) {
+    for (mut valid, words) in nulls.inner().bit_chunks().iter_padded().zip(words.chunks_mut(64)) {
+        let Some(own) = present.split_off(..valid.count_ones() as usize) else { return };
+        if own.len() == words.len() {
+            words.iter_mut().zip(own).for_each(|(word, bits)| *word |= bits);
+            continue;
+        }
+        for bits in own {
+            words[valid.trailing_zeros() as usize] |= bits;
+            valid &= valid - 1;
+        }
+    }
+}
+
 impl DataPage {
     pub fn encoding(&self) -> Encoding {
         self.page.encoding()
@@ -101,7 +116,7 @@ impl DataPage {
         let Some(nulls) = &self.nulls else { return add(words) };
         let mut present = vec![0; self.present()];
         add(&mut present)?;
-        nulls.valid_indices().zip(present).for_each(|(row, word)| words[row] |= word);
+        deposit(&present, nulls, words);
         Ok(())
     }
 
@@ -109,7 +124,7 @@ impl DataPage {
     pub fn spread(&self, present: Vec<u64>) -> Vec<u64> {
         let Some(nulls) = &self.nulls else { return present };
         let mut words = vec![0; self.rows];
-        nulls.valid_indices().zip(present).for_each(|(row, word)| words[row] = word);
+        deposit(&present, nulls, &mut words);
         words
     }
 }

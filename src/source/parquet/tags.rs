@@ -1,5 +1,6 @@
 //! Decodes a column of tags into small codes: as runs if they are long, and otherwise row by row.
 
+use arrow::buffer::NullBuffer;
 use parquet::column::page::PageReader;
 use parquet::data_type::ByteArrayType;
 
@@ -62,41 +63,51 @@ impl TagChunk {
 
     /// `None` as soon as the runs prove short.
     pub fn runs(&self) -> Result<Option<Vec<Run>>> {
-        /// How many runs are looked at before judging.
-        const PATIENCE: usize = 1024;
-        let (mut runs, mut pages) = (Runs(Vec::new()), self.pages_shifted(0));
-        let are_short = |runs: &Runs| runs.0.len() > runs.end() as usize / SHORTEST_RUN + PATIENCE;
+        let mut runs = Runs(Vec::new());
+        for (page, own) in &self.pages {
+            let Some(present) = self.present_runs(page, own)? else { return Ok(None) };
+            let (mut present, mut taken, first) = (present.0.iter().peekable(), 0, runs.end() as usize);
+            let slices = page.nulls.iter().flat_map(NullBuffer::valid_slices);
+            for (start, end) in slices.chain(page.nulls.is_none().then_some((0, page.rows))) {
+                runs.push(ABSENT, first + start - runs.end() as usize);
+                let wanted = taken + end - start;
+                while let Some(run) = present.peek().filter(|_| taken < wanted) {
+                    let reach = wanted.min(run.end as usize);
+                    runs.push(run.code, reach - std::mem::replace(&mut taken, reach));
+                    present.next_if(|run| run.end as usize == reach);
+                }
+                if runs.are_short() {
+                    return Ok(None);
+                }
+            }
+            runs.push(ABSENT, first + page.rows - runs.end() as usize);
+        }
+        Ok(Some(runs.0).filter(|runs| runs.len() <= self.rows / SHORTEST_RUN + 1))
+    }
+
+    /// The runs of a page without its nulls, unless they are short.
+    fn present_runs(&self, page: &DataPage, own: &[u32]) -> Result<Option<Runs>> {
+        let mut runs = Runs(Vec::new());
+        if !page.uses_dictionary() {
+            own.iter().for_each(|&code| runs.push(code, 1));
+            return Ok(Some(runs));
+        }
         let code = |entry: usize| self.dictionary.get(entry).copied().ok_or_else(damaged);
-        for (number, (page, _)) in self.pages.iter().enumerate() {
-            if page.present() == 0 {
-                runs.push(ABSENT, page.rows);
-            } else if page.uses_dictionary() && page.nulls.is_none() {
-                let mut entries = Stretches::of_codes(&page.values, page.rows)?;
-                while let Some(stretch) = entries.read() {
-                    match stretch {
-                        Stretch::Repeated { value, count } => runs.push(code(value as usize)?, count),
-                        Stretch::Packed { bytes, count } => {
-                            for at in 0..count {
-                                runs.push(code(hybrid::packed(bytes, entries.width, at))?, 1);
-                            }
-                        }
-                    }
-                    if are_short(&runs) {
-                        return Ok(None);
+        let mut entries = Stretches::of_codes(&page.values, page.present())?;
+        while let Some(stretch) = entries.read() {
+            match stretch {
+                Stretch::Repeated { value, count } => runs.push(code(value as usize)?, count),
+                Stretch::Packed { bytes, count } => {
+                    for at in 0..count {
+                        runs.push(code(hybrid::packed(bytes, entries.width, at))?, 1);
                     }
                 }
-                entries.finish()?;
-            } else {
-                let mut codes = vec![0; page.rows];
-                pages.number = number;
-                pages.add_next(&mut codes)?;
-                codes.chunk_by(|a, b| a == b).for_each(|run| runs.push(run[0] as u32, run.len()));
             }
-            if are_short(&runs) {
+            if runs.are_short() {
                 return Ok(None);
             }
         }
-        Ok(Some(runs.0).filter(|runs| runs.len() <= self.rows / SHORTEST_RUN + 1))
+        entries.finish().map(|()| Some(runs))
     }
 
     pub fn pages_shifted(&self, shift: u32) -> ShiftedPages<'_> {
@@ -123,6 +134,9 @@ impl ShiftedPages<'_> {
     pub fn add_next(&mut self, words: &mut [u64]) -> Result<()> {
         let (page, own) = &self.pages[self.number];
         (self.number, self.rows_done) = (self.number + 1, self.rows_done + page.rows);
+        if page.present() == 0 {
+            return Ok(());
+        }
         page.add_present(words, |present| match page.uses_dictionary() {
             true => hybrid::look_up(&page.values, &self.dictionary, present),
             false => {
@@ -136,6 +150,11 @@ impl ShiftedPages<'_> {
 struct Runs(Vec<Run>);
 
 impl Runs {
+    fn are_short(&self) -> bool {
+        /// How many runs are looked at before judging.
+        const PATIENCE: usize = 1024;
+        self.0.len() > self.end() as usize / SHORTEST_RUN + PATIENCE
+    }
     fn end(&self) -> u32 {
         self.0.last().map_or(0, |run| run.end)
     }

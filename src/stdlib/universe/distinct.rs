@@ -4,8 +4,10 @@ use hashbrown::HashSet;
 
 use super::aggregates::{AGGREGATE, SELECTOR};
 use super::support::put;
+use crate::context::Context;
 use crate::diagnostic::{Result, bail};
 use crate::eval::{Builtin, Call};
+use crate::exec::sort;
 use crate::frame::{Array, Cell, Column, Data, Frame, NO_ROW, Name, Ranks, Role, Type, VALUE, float_order, offsets_of};
 use crate::plan::Transform;
 use crate::value::Value;
@@ -50,10 +52,10 @@ pub fn builtins() -> Vec<Builtin> {
     ]
 }
 
-fn on_column(call: &Call, run: fn(&Frame, &str) -> Result<Frame>) -> Result<Value> {
+fn on_column(call: &Call, run: fn(&Frame, &str, &Context) -> Result<Frame>) -> Result<Value> {
     let name: Name = call.or("column", VALUE)?;
     let reads = [name.clone()];
-    call.then(Transform::per_frame(move |frame, _| run(frame, &name)).reading(reads))
+    call.then(Transform::per_frame(move |frame, context| run(frame, &name, context)).reading(reads))
 }
 
 /// The rows at which each table first has each of a column's values, null included, and the tables' offsets in them.
@@ -93,7 +95,7 @@ fn firsts_by(frame: &Frame, array: &Array, word: Option<impl Fn(usize) -> u64>) 
     (firsts, offsets)
 }
 
-fn distinct(frame: &Frame, name: &str) -> Result<Frame> {
+fn distinct(frame: &Frame, name: &str, _: &Context) -> Result<Frame> {
     match frame.column(name) {
         None => put(frame.with_single_rows([]), VALUE, Array::constant(Type::Str, Cell::Str(""), frame.tables())),
         Some(key) if key.is_key() && name == VALUE => Ok(frame.with_single_rows([])),
@@ -105,21 +107,22 @@ fn distinct(frame: &Frame, name: &str) -> Result<Frame> {
     }
 }
 
-fn mode(frame: &Frame, name: &str) -> Result<Frame> {
+fn mode(frame: &Frame, name: &str, context: &Context) -> Result<Frame> {
     let frame = frame.without_empty_tables();
-    let values = frame.values(name)?;
-    let buckets = Ranks::of_tables(&frame).then(Ranks::of_array(&values)).buckets();
-    let mut runs = buckets.iter().filter(|rows| values.is_valid(rows[0] as usize)).peekable();
+    let values = Frame::new(vec![Column::row(VALUE, frame.values(name)?)], frame.offsets());
+    let values = sort(&values, &[VALUE.into()], false, context).values(VALUE)?;
     let (mut modes, mut offsets) = (Vec::new(), vec![0]);
     for table in frame.ranges() {
         let (start, mut most, mut different) = (modes.len(), 0, 0);
-        while let Some(rows) = runs.next_if(|rows| table.contains(&(rows[0] as usize))) {
+        let mut rows = table.filter(|&row| values.is_valid(row)).map(|row| (row, values.cell(row))).peekable();
+        while let Some((first, value)) = rows.next() {
+            let count = 1 + std::iter::from_fn(|| rows.next_if(|next| next.1 == value)).count();
             different += 1;
-            if rows.len() > most {
+            if count > most {
                 modes.truncate(start);
-                most = rows.len();
+                most = count;
             }
-            modes.extend((rows.len() == most).then_some(rows[0]));
+            modes.extend((count == most).then_some(first as u32));
         }
         if different != 1 && modes.len() - start == different {
             modes.truncate(start);

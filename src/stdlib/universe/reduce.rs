@@ -1,15 +1,17 @@
-//! Folding a table with a function. All tables of a frame advance together, one row at a time, as columns.
+//! Folding a table with a function. All tables of a frame advance together, one row at a time, as columns, unless
+//! they are too few for that to pay.
 
 use std::cmp::Reverse;
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use crate::context::Context;
 use crate::diagnostic::{Result, bail};
 use crate::eval::{Builtin, Call};
 use crate::exec::map_columns;
-use crate::expr::{Expr, Kind, Rows};
+use crate::expr::{Expr, Kind, Rows, Stepwise};
 use crate::flux::ast::BinaryOp;
-use crate::frame::{Array, Column, Data, Frame, Names};
+use crate::frame::{Array, Builder, Column, Data, Frame, Name, Names, Type};
 use crate::plan::{KeyChange, Transform};
 use crate::value::{Record, Value};
 
@@ -34,10 +36,11 @@ fn declare(call: &Call) -> Result<Value> {
         let folded = context.parallel(inputs.concat(), |frame| {
             let keys = frame.with_single_rows([]);
             let start = state(&[&keys], &identity, context)?;
-            let end = match totals(&frame, &start, &step, context) {
-                Some(totals) => totals,
-                None => fold(&frame, start, &step, context)?,
-            };
+            let end =
+                match totals(&frame, &start, &step, context).or_else(|| fold_apart(&frame, &start, &step, context)) {
+                    Some(totals) => totals,
+                    None => fold(&frame, start, &step, context)?,
+                };
             Ok((end.into_iter().fold(keys.clone(), Frame::with_column).columns().to_vec(), keys))
         })?;
         map_columns(folded, context)
@@ -95,6 +98,31 @@ fn fold(frame: &Frame, start: Vec<Column>, step: &Arc<Expr>, context: &Context) 
         None => Ok(column.with_array(Array::concat(column.ty(), pieces.iter().rev()).take(&place))),
     };
     current.into_iter().zip(finished).map(gather).collect()
+}
+
+/// Folds a few long tables of numbers one after the other. Whatever else, errors included, is left to [`fold`].
+fn fold_apart(frame: &Frame, start: &[Column], step: &Expr, context: &Context) -> Option<Vec<Column>> {
+    /// With this many tables at a time, columns are quicker.
+    const MANY: usize = 12;
+    let longest = frame.ranges().map(|rows| rows.len()).max()?;
+    (frame.rows() < MANY * longest && start.iter().all(|column| column.ty() != Type::Str)).then_some(())?;
+    let names: Vec<&Name> = start.iter().map(|column| &column.name).collect();
+    let field = |name: &&Name| Stepwise::new(&step.field(name)?, frame, &names, context);
+    let fields: Vec<Stepwise> = names.iter().map(field).collect::<Option<_>>()?;
+    let mut ends: Vec<Builder> = start.iter().map(|column| Builder::new(column.ty())).collect();
+    for (table, rows) in frame.ranges().enumerate() {
+        let mut state: Vec<Value> = start.iter().map(|it| Value::from_cell(it.array.cell(table), it.ty())).collect();
+        let mut next = state.clone();
+        for row in rows {
+            (row % 4096 > 0 || context.check().is_ok()).then_some(())?;
+            for (field, next) in fields.iter().zip(&mut next) {
+                *next = field.value(row, &state, context).filter(|value| discriminant(value) == discriminant(next))?;
+            }
+            std::mem::swap(&mut state, &mut next);
+        }
+        ends.iter_mut().zip(&state).try_for_each(|(end, value)| value.cell().map(|cell| end.push(cell)))?;
+    }
+    Some(start.iter().zip(ends).map(|(column, end)| column.with_array(end.finish())).collect())
 }
 
 /// The common case, in which every field is itself plus something from the row. Whatever else, errors included,

@@ -1,7 +1,11 @@
 //! The conversions between basic types. Each looks through a dynamic value, and keeps a null.
 
+use arrow::array::LargeStringArray;
+use arrow::buffer::OffsetBuffer;
+
+use crate::codec::write::text::{push_float, push_integer};
 use crate::eval::Builtin;
-use crate::frame::{Array, Data, Type};
+use crate::frame::{Array, Data, Dictionary, Strings, Type};
 use crate::time::{self, Duration};
 use crate::value::Value;
 
@@ -113,6 +117,8 @@ fn cast(array: &Array, target: Type) -> Option<Array> {
         (Data::Bool(bits), Type::Float) => Data::Float(bits.iter().map(|bit| f64::from(u8::from(bit))).collect()),
         (Data::Bool(bits), Type::Int | Type::UInt) => Data::from_words(target, bits.iter().map(u64::from).collect()),
         (Data::Int(values) | Data::Time(values), Type::Int) => Data::Int(values.clone()),
+        (Data::Float(values), Type::Str) => Data::Str(spelt(values, push_float)?),
+        (Data::Int(values), Type::Str) => Data::Str(spelt(values, push_integer)?),
         (Data::Int(values), Type::Time) => Data::Time(values.clone()),
         (Data::Int(values) | Data::Time(values), Type::UInt) => Data::UInt(values.inner().clone().into()),
         (Data::UInt(values), Type::Int) => Data::Int(values.inner().clone().into()),
@@ -120,4 +126,16 @@ fn cast(array: &Array, target: Type) -> Option<Array> {
         _ => return None,
     };
     Some(data.into())
+}
+
+fn spelt<T: Copy>(values: &[T], push: impl Fn(&mut Vec<u8>, T)) -> Option<Strings> {
+    let mut text = Vec::new();
+    let length = |&value: &T| {
+        let start = text.len();
+        push(&mut text, value);
+        text.len() - start
+    };
+    let offsets = OffsetBuffer::from_lengths(values.iter().map(length));
+    let entries = LargeStringArray::try_new(offsets, text.into(), None).ok().filter(|_| !values.is_empty())?;
+    Some(Strings { codes: (0..values.len() as u32).collect(), dictionary: Dictionary::new(entries) })
 }
