@@ -1,6 +1,7 @@
 //! Aggregates in two steps, for groups and series too large to hold. The first step shrinks each batch of input
 //! where it lies, so no rows are merged; the second aggregates what is left.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
@@ -12,7 +13,7 @@ use super::rowwise;
 use super::window::Segments;
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{Array, Column, Data, Frame, NO_ROW, Role, Type, float_order, int_order, merge_equal_keys};
+use crate::frame::{Array, Column, Data, Frame, NO_ROW, Name, Role, Type, float_order, int_order, merge_equal_keys};
 use crate::plan::{Aggregate, CustomReducer, Group, Reduced, Reducer, Window};
 
 /// How many values a partial sum stands for. No column from a script or a file is named like this.
@@ -160,8 +161,14 @@ pub fn finish(frames: Vec<Frame>, spec: &Aggregate, context: &Context) -> Result
     let mut frames = frames;
     let mut last = Aggregate { group: None, ..spec.clone() };
     if !spec.reducer.selects() {
-        let merged = merge_equal_keys(frames, context)?;
-        frames = context.parallel(merged, |frame| Ok(combine(&frame, spec)))?;
+        // Merged with a table that has one more of the new key's columns, a table would gain a null there.
+        let mut alike: BTreeMap<BTreeSet<Name>, Vec<Frame>> = BTreeMap::new();
+        for frame in frames {
+            let names = frame.columns().iter().filter(|column| in_key(column, spec)).map(|column| column.name.clone());
+            alike.entry(names.collect()).or_default().push(frame);
+        }
+        let merged = alike.into_values().map(|frames| merge_equal_keys(frames, context));
+        frames = context.parallel(merged.collect::<Result<Vec<_>>>()?.concat(), |frame| Ok(combine(&frame, spec)))?;
         last.reducer = weighted(spec.reducer.clone());
     }
     let grouped = match &spec.group {

@@ -35,10 +35,7 @@ pub fn range(frames: Vec<Frame>, range: Interval, keep_empty: bool, context: &Co
     let cut = context.parallel(frames, |frame| {
         let (times, array) = frame.times(TIME)?;
         let cut = if array.nulls().is_none() && frame.ascends(&times) {
-            frame.narrow(|rows| {
-                let inside = range.locate(&times[rows.clone()]);
-                rows.start + inside.start..rows.start + inside.end
-            })
+            frame.during(range)?
         } else {
             let inside = BooleanBuffer::collect_bool(times.len(), |row| range.contains(times[row]));
             frame.filter(&(&inside & &array.validity()))

@@ -181,6 +181,17 @@ impl Array {
         self.len() == 0
     }
 
+    /// About how much memory the values take, with all of a dictionary that others may share.
+    pub fn bytes(&self) -> usize {
+        match &self.data {
+            Data::Bool(values) => values.len() / 8,
+            Data::Str(Strings { codes, dictionary }) => {
+                4 * codes.len() + 8 * dictionary.offsets().len() + dictionary.values().len()
+            }
+            _ => 8 * self.len(),
+        }
+    }
+
     #[inline]
     pub fn is_valid(&self, row: usize) -> bool {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))

@@ -11,6 +11,7 @@ mod numbering;
 mod order;
 mod rank;
 mod regroup;
+mod spill;
 mod strings;
 
 use std::ops::Range;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use arrow::buffer::BooleanBuffer;
 
 use crate::diagnostic::{Error, Result, invalid};
+use crate::time::Interval;
 pub use array::{Array, Data, NO_ROW, Number};
 pub use builder::Builder;
 pub use cell::{Cell, Type, float_order, int_order};
@@ -27,6 +29,7 @@ pub use numbering::{Numbering, common_prefix};
 pub use order::sort_pairs;
 pub use rank::{Blanks, Buckets, Ranks};
 pub use regroup::{TableRef, coalesce, concat_tables, in_key_order, merge_equal_keys, regroup, rekey, tables_of};
+pub use spill::{Kept, Spill};
 pub use strings::{Dictionary, Interner, Strings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -263,6 +266,15 @@ impl Frame {
     /// The same tables, each cut down to one stretch of its rows.
     pub fn narrow(&self, stretch: impl FnMut(Range<usize>) -> Range<usize>) -> Frame {
         self.carve(None, &self.ranges().map(stretch).collect::<Vec<_>>())
+    }
+
+    /// The rows in `range`, of tables that are in time order.
+    pub fn during(&self, range: Interval) -> Result<Frame> {
+        let (times, _) = self.times(TIME)?;
+        Ok(self.narrow(|rows| {
+            let inside = range.locate(&times[rows.clone()]);
+            rows.start + inside.start..rows.start + inside.end
+        }))
     }
 
     /// Each table's rows ascending by `_time`, which must have no nulls. Equal times keep their order.

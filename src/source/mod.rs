@@ -5,6 +5,8 @@ mod memory;
 pub mod parquet;
 mod shared;
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
@@ -82,4 +84,26 @@ pub trait SeriesSet: Send + Sync {
     /// Each series is one table in time order, with the columns `_time`, `_value` and then its key, sorted by name.
     /// A series without such rows may be left out. Several threads call this at once.
     fn read(&self, series: &[u32], range: Interval) -> Result<Vec<Frame>>;
+}
+
+/// [`SeriesSet::cuts`] for a series in blocks, each with its extent and rows, that are read whole or not at all.
+fn cuts_between(blocks: impl Iterator<Item = (Interval, usize)>, piece_rows: usize) -> Vec<i64> {
+    /// A block that spans a cut is read on both sides, so a piece must have this many times its rows.
+    const LEAST_SHARE: usize = 4;
+    let mut blocks: Vec<(Interval, usize)> = blocks.collect();
+    blocks.sort_by_key(|(extent, _)| extent.start);
+    let (mut cuts, mut open, mut spanning, mut rows) = (Vec::new(), BinaryHeap::new(), 0, 0);
+    for (extent, len) in blocks {
+        while let Some(&Reverse((_, ended))) = open.peek().filter(|Reverse((stop, _))| *stop <= extent.start) {
+            spanning -= ended;
+            open.pop();
+        }
+        if rows >= piece_rows.max(LEAST_SHARE * spanning) {
+            cuts.push(extent.start);
+            rows = 0;
+        }
+        open.push(Reverse((extent.stop, len)));
+        (spanning, rows) = (spanning + len, rows + len);
+    }
+    cuts
 }

@@ -1,10 +1,10 @@
 //! The writes of one query, held back so that they commit together once it has succeeded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 
-use super::{Transaction, WriteOptions};
+use super::{Effort, Store, Transaction, WriteOptions};
 use crate::codec::line_protocol::Batch;
 use crate::context::Context;
 use crate::diagnostic::{Result, Span};
@@ -19,10 +19,28 @@ pub struct StagedWrite {
 #[derive(Default)]
 pub struct Staged(BTreeMap<u64, StagedWrite>);
 
+/// The calls whose writes a query has committed already.
+#[derive(Default)]
+struct Committed(Mutex<BTreeSet<u64>>);
+
 impl Staged {
     /// Writes are made in order of `call`. One that is computed again replaces its earlier self.
     pub fn add(query: &Context, call: u64, write: StagedWrite) {
-        query.attached::<Mutex<Staged>>().lock().0.insert(call, write);
+        if !query.attached::<Committed>().0.lock().contains(&call) {
+            query.attached::<Mutex<Staged>>().lock().0.insert(call, write);
+        }
+    }
+
+    /// Commits what a query has staged so far, so that the rest of it reads that.
+    pub fn commit_early(query: &Context, store: &Store) -> Result<()> {
+        let staged = Staged::take(query);
+        if !staged.is_empty() {
+            query.attached::<Committed>().0.lock().extend(staged.0.keys());
+            store.transact(|transaction| staged.write(transaction))?;
+            Store::release(query);
+            store.tidy(Effort::Full, query);
+        }
+        Ok(())
     }
 
     pub fn take(query: &Context) -> Staged {

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::gather::{Part, Piece};
+use super::gather::Part;
+use super::piece::{Piece, Points};
 use crate::context::Context;
 use crate::diagnostic::{Result, invalid};
 use crate::frame::{
@@ -14,13 +15,13 @@ use crate::frame::{
 };
 
 /// The distinct sets of tags of all parts, ordered so that those with the same names are neighbours.
-struct Sets {
+pub(super) struct Sets {
     /// Null where a tag is absent.
     columns: Vec<Column>,
     stretches: Vec<Range<usize>>,
     /// The number of each part's sets, end to end.
     numbers: Vec<u32>,
-    count: usize,
+    pub count: usize,
 }
 
 impl Sets {
@@ -50,39 +51,88 @@ impl Sets {
             count: ranks.count,
         })
     }
+
+    /// The keys of the series that `field` has in the sets that are `filled`, in frames, each with its sets.
+    pub fn keys(&self, field: Option<&Name>, is_filled: impl Fn(usize) -> bool) -> Vec<(Frame, Vec<u32>)> {
+        let frame = |stretch: &Range<usize>| {
+            let filled: Vec<u32> = stretch.clone().filter(|&set| is_filled(set)).map(|set| set as u32).collect();
+            let first = *filled.first()? as usize;
+            let present = self.columns.iter().filter(|it| it.array.is_valid(first));
+            let named = field.map(|name| Column::key(FIELD, Array::constant(Type::Str, Cell::Str(name), filled.len())));
+            let keys = present.map(|it| it.with_array(it.array.take(&filled))).chain(named).collect();
+            Some((Frame::single_rows(keys, filled.len()).sorted_by_name(), filled))
+        };
+        self.stretches.iter().filter_map(frame).collect()
+    }
 }
 
-/// A piece, and where its part's sets begin in [`Sets::numbers`].
-type Placed = (Piece, usize);
+/// A piece or its points, and where its part's sets begin in [`Sets::numbers`].
+pub(super) type Placed<T = Points> = (T, usize);
+
+/// A field, unless the keys name it, and a type.
+pub(super) type Lane = (Option<Name>, Type);
+
+/// What all threads found in all files.
+pub(super) struct Gathered {
+    pub sets: Sets,
+    /// The fields that have a float anywhere.
+    floats: BTreeSet<Name>,
+}
+
+impl Gathered {
+    /// Also gives the pieces, in the order of their files.
+    pub fn new(parts: Vec<Part>, context: &Context) -> Result<(Gathered, Vec<Placed<Piece>>)> {
+        let (mut keys, mut pieces, mut first_set) = (Vec::new(), Vec::new(), 0);
+        for part in parts {
+            pieces.extend(part.pieces.into_iter().map(|piece| (piece, first_set)));
+            first_set += part.keys.iter().map(Frame::tables).sum::<usize>();
+            keys.extend(part.keys);
+        }
+        pieces.sort_by_key(|(piece, _)| piece.order);
+        let floats = pieces.iter().filter(|it| it.0.ty == Type::Float).filter_map(|it| it.0.field.clone()).collect();
+        let sets = Sets::unite(if pieces.is_empty() { &[] } else { &keys }, context)?;
+        Ok((Gathered { sets, floats }, pieces))
+    }
+
+    pub fn lanes(&self, pieces: Vec<Placed<Piece>>) -> Result<Vec<(Lane, Vec<Placed>)>> {
+        let mut lanes: BTreeMap<Lane, Vec<Placed>> = BTreeMap::new();
+        for (piece, first_set) in pieces {
+            let (field, mut points) = (piece.field.clone(), piece.into_points()?);
+            if field.as_ref().is_some_and(|name| self.floats.contains(name)) {
+                points.values = exact_floats(&points.values).unwrap_or(points.values);
+            }
+            lanes.entry((field, points.values.ty())).or_default().push((points, first_set));
+        }
+        Ok(lanes.into_iter().collect())
+    }
+}
+
+/// Whether two of the lanes could have the same series.
+pub(super) fn may_clash<'a>(lanes: impl Iterator<Item = &'a Lane>) -> bool {
+    lanes.map(|(field, ty)| (field.is_some(), ty)).collect::<BTreeSet<_>>().len() > 1
+}
 
 /// Frames as a source gives them. Points that share a series and a time stay in the order of their files.
 pub fn assemble(parts: Vec<Part>, context: &Context) -> Result<Vec<Frame>> {
-    let (mut keys, mut pieces, mut first_set) = (Vec::new(), Vec::new(), 0);
-    for part in parts {
-        pieces.extend(part.pieces.into_iter().map(|piece| (piece, first_set)));
-        first_set += part.keys.iter().map(Frame::tables).sum::<usize>();
-        keys.extend(part.keys);
-    }
-    if pieces.is_empty() {
-        return Ok(Vec::new());
-    }
-    pieces.sort_by_key(|(piece, _)| piece.order);
-    let sets = Sets::unite(&keys, context)?;
-    let floats: BTreeSet<Name> =
-        pieces.iter().filter(|it| it.0.values.ty() == Type::Float).filter_map(|it| it.0.field.clone()).collect();
-    let mut lanes: BTreeMap<(Option<Name>, Type), Vec<Placed>> = BTreeMap::new();
-    for (mut piece, first_set) in pieces {
-        if piece.field.as_ref().is_some_and(|name| floats.contains(name)) {
-            piece.values = exact_floats(&piece.values).unwrap_or(piece.values);
-        }
-        lanes.entry((piece.field.clone(), piece.values.ty())).or_default().push((piece, first_set));
-    }
-    let types: BTreeSet<_> = lanes.keys().map(|(field, ty)| (field.is_some(), *ty)).collect();
-    let may_clash = types.len() > 1;
-    let frames =
-        context.parallel(lanes.into_iter().collect(), |((field, _), pieces)| lane(field, pieces, &sets, context))?;
-    let frames = frames.concat();
-    if may_clash { merge_clashes(frames, context) } else { Ok(frames) }
+    let (gathered, pieces) = Gathered::new(parts, context)?;
+    let lanes = gathered.lanes(pieces)?;
+    let may_clash = may_clash(lanes.iter().map(|(lane, _)| lane));
+    let frames = context.parallel(lanes, |((field, _), pieces)| {
+        let Sorted { offsets, times, values } = Sorted::new(pieces, &gathered.sets, context)?;
+        let frame = |(keys, sets): (Frame, Vec<u32>)| {
+            let rows = |set: u32| offsets[set as usize]..offsets[set as usize + 1];
+            let all = rows(sets[0]).start..rows(sets[sets.len() - 1]).end;
+            series_frame(&keys, sets.iter().map(|&set| rows(set).len()), times.slice(all.clone()), values.slice(all))
+        };
+        let keys = gathered.sets.keys(field.as_ref(), |set| offsets[set] < offsets[set + 1]);
+        Ok(keys.into_iter().map(frame).collect::<Vec<_>>())
+    })?;
+    if may_clash { merge_clashes(frames.concat(), context) } else { Ok(frames.concat()) }
+}
+
+pub(super) fn series_frame(keys: &Frame, lengths: impl Iterator<Item = usize>, times: Array, values: Array) -> Frame {
+    let points = [Column::row(TIME, times), Column::row(VALUE, values)];
+    Frame::new(points.into_iter().chain(keys.columns().iter().cloned()).collect(), offsets_of(lengths))
 }
 
 fn exact_floats(values: &Array) -> Option<Array> {
@@ -92,7 +142,7 @@ fn exact_floats(values: &Array) -> Option<Array> {
 }
 
 /// Files may give one series both by a column's name and by a `_field` column, or with two types.
-fn merge_clashes(frames: Vec<Frame>, context: &Context) -> Result<Vec<Frame>> {
+pub(super) fn merge_clashes(frames: Vec<Frame>, context: &Context) -> Result<Vec<Frame>> {
     let ranks = Ranks::of_keys(&frames, Blanks::Distinct);
     if ranks.all_distinct() {
         return Ok(frames);
@@ -118,35 +168,28 @@ fn merge_clashes(frames: Vec<Frame>, context: &Context) -> Result<Vec<Frame>> {
     Ok(Type::ALL.into_iter().map(by_type).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// The series of one field and type.
-fn lane(field: Option<Name>, pieces: Vec<Placed>, sets: &Sets, context: &Context) -> Result<Vec<Frame>> {
-    let (rows, ty) = (pieces.iter().map(|it| it.0.sets.len()).sum(), pieces[0].0.values.ty());
-    context.reserve_cells(rows, 2)?;
-    // Values that are not plain words are moved as their positions, and fetched afterwards.
-    let is_plain = pieces.iter().all(|(piece, _)| piece.values.words().is_some() && piece.values.nulls().is_none());
-    let unmoved = (!is_plain).then(|| Array::concat(ty, pieces.iter().map(|it| &it.0.values)));
-    let (offsets, mut times, mut words) = scatter(pieces, is_plain, sets, context)?;
-    sort_by_time(&offsets, &mut times, &mut words, context);
-    let values = match unmoved {
-        Some(values) => values.take(&words.iter().map(|&row| row as u32).collect::<Vec<_>>()),
-        None => Data::from_words(ty, words).into(),
-    };
-    let times = Array::from(Data::from_words(Type::Time, times));
-    let frame = |stretch: &Range<usize>| {
-        let filled = stretch.clone().filter(|&set| offsets[set] < offsets[set + 1]);
-        let filled: Vec<u32> = filled.map(|set| set as u32).collect();
-        let first = *filled.first()? as usize;
-        let present = sets.columns.iter().filter(|it| it.array.is_valid(first));
-        let named =
-            field.iter().map(|name| Column::key(FIELD, Array::constant(Type::Str, Cell::Str(name), filled.len())));
-        let mut keys: Vec<Column> = present.map(|it| it.with_array(it.array.take(&filled))).chain(named).collect();
-        keys.sort_by(|a, b| a.name.cmp(&b.name));
-        let rows = offsets[stretch.start]..offsets[stretch.end];
-        let points = [Column::row(TIME, times.slice(rows.clone())), Column::row(VALUE, values.slice(rows))];
-        let lengths = filled.iter().map(|&set| offsets[set as usize + 1] - offsets[set as usize]);
-        Some(Frame::new(points.into_iter().chain(keys).collect(), offsets_of(lengths)))
-    };
-    Ok(sets.stretches.iter().filter_map(frame).collect())
+/// Points of one lane, by set of tags and then by time.
+pub(super) struct Sorted {
+    pub offsets: Vec<usize>,
+    pub times: Array,
+    pub values: Array,
+}
+
+impl Sorted {
+    pub fn new(pieces: Vec<Placed>, sets: &Sets, context: &Context) -> Result<Sorted> {
+        let (rows, ty) = (pieces.iter().map(|it| it.0.sets.len()).sum(), pieces[0].0.values.ty());
+        context.reserve_cells(rows, 2)?;
+        // Values that are not plain words are moved as their positions, and fetched afterwards.
+        let is_plain = pieces.iter().all(|(piece, _)| piece.values.words().is_some() && piece.values.nulls().is_none());
+        let unmoved = (!is_plain).then(|| Array::concat(ty, pieces.iter().map(|it| &it.0.values)));
+        let (offsets, mut times, mut words) = scatter(pieces, is_plain, sets, context)?;
+        sort_by_time(&offsets, &mut times, &mut words, context);
+        let values = match unmoved {
+            Some(values) => values.take(&words.iter().map(|&row| row as u32).collect::<Vec<_>>()),
+            None => Data::from_words(ty, words).into(),
+        };
+        Ok(Sorted { offsets, times: Data::from_words(Type::Time, times).into(), values })
+    }
 }
 
 /// A counting sort by set of tags. Each thread moves a stretch of the pieces, to places that are its own.

@@ -5,9 +5,10 @@ use bytes::Bytes;
 use super::assemble::assemble;
 use super::columnar::Columnar;
 use super::gather::{Filter, Part, settle_bare_rows};
+use super::piece::Piece;
 use super::plain::{Plan, Survey, Tally};
 use super::roles::{Roles, check_options};
-use super::{Format, Input, Options, annotated, listing, points};
+use super::{Format, Input, Options, Shelves, annotated, listing, points};
 use crate::codec::line_protocol::{Batch, Repeats};
 use crate::context::Context;
 use crate::diagnostic::{ErrorKind, Result};
@@ -28,6 +29,13 @@ pub enum Import {
     Points(Batch),
     /// All the other files, with every row kept.
     Series(Vec<Frame>),
+}
+
+pub enum Series {
+    /// Frames as a source gives them.
+    Held(Vec<Frame>),
+    /// Only with [`Filter::spill`].
+    Shelved(Shelves),
 }
 
 fn holds_points(input: &Input) -> bool {
@@ -78,8 +86,21 @@ impl Dataset {
         check_options(&roles.names, &self.options).map(|()| file.has_whole_rows(&roles).then_some(roles))
     }
 
-    /// Frames as a source gives them.
-    pub fn series(&self, inputs: &[Input], filter: Filter, context: &Context) -> Result<Vec<Frame>> {
+    pub fn series(&self, inputs: &[Input], filter: Filter, context: &Context) -> Result<Series> {
+        let frames = self.points(inputs, context)?;
+        if inputs.iter().all(holds_points) {
+            return Ok(Series::Held(frames));
+        }
+        let mut parts = self.gather(inputs, filter, context)?;
+        parts.extend(frames.iter().map(|frame| Part::of_series(frame, [0; 3])).collect::<Result<Vec<_>>>()?);
+        match filter.spill.filter(|_| parts.iter().flat_map(|part| &part.pieces).any(Piece::is_spilled)) {
+            Some(spill) => Shelves::fill(parts, spill, context),
+            None => assemble(parts, context).map(Series::Held),
+        }
+    }
+
+    /// The series of those inputs in which a later point replaces an earlier one.
+    fn points(&self, inputs: &[Input], context: &Context) -> Result<Vec<Frame>> {
         let mut all = Batch::default();
         for input in inputs.iter().filter(|input| holds_points(input)) {
             points::read(input, &self.options, points::written(input), context, &mut |batch| {
@@ -87,13 +108,7 @@ impl Dataset {
                 context.check()
             })?;
         }
-        let frames = all.into_frames(Repeats::LastWins)?;
-        if inputs.iter().all(holds_points) {
-            return Ok(frames);
-        }
-        let mut parts = self.gather(inputs, filter, context)?;
-        parts.extend(frames.iter().map(|frame| Part::of_series(frame, [0; 3])).collect::<Result<Vec<_>>>()?);
-        assemble(parts, context)
+        all.into_frames(Repeats::LastWins)
     }
 
     /// Hands over all points and series, and returns the number of rows in the files that are tables.
@@ -154,7 +169,7 @@ impl Dataset {
                 (_, Format::Parquet | Format::Arrow) => {
                     Columnar::open(input, &self.options, context)?.table(context)?
                 }
-                _ => self.series(std::slice::from_ref(input), Filter::ALL, context)?,
+                _ => self.points(std::slice::from_ref(input), context)?,
             };
             let with_partition = |frame: Frame| {
                 let constant = |(name, value): &(Name, Name)| {

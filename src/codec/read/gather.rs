@@ -6,11 +6,12 @@ use std::ops::Range;
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use hashbrown::HashTable;
 
+use super::piece::{Order, PackedTimes, Piece, Points};
 use super::roles::{Field, Roles};
 use crate::codec::scan::same;
 use crate::context::Context;
 use crate::diagnostic::{Result, invalid};
-use crate::frame::{Array, Cell, Column, FIELD, Frame, Name, TIME, Type, VALUE};
+use crate::frame::{Array, Cell, Column, FIELD, Frame, Name, Spill, TIME, Type, VALUE};
 use crate::time::Interval;
 
 /// One bit for each table, set if its key is wanted.
@@ -25,10 +26,13 @@ pub struct Filter<'a> {
     pub fields: Option<&'a [Name]>,
     /// Whether each value is to be replaced by the place of its row in its file.
     pub places: bool,
+    /// Takes the points that do not fit in memory.
+    pub spill: Option<&'a Spill>,
 }
 
 impl Filter<'_> {
-    pub const ALL: Filter<'static> = Filter { range: Interval::ALL, select: None, fields: None, places: false };
+    pub const ALL: Filter<'static> =
+        Filter { range: Interval::ALL, select: None, fields: None, places: false, spill: None };
 
     pub(super) fn may_want(&self, field: &Field) -> bool {
         self.fields.zip(field.name.as_ref()).is_none_or(|(wanted, name)| wanted.contains(name))
@@ -85,46 +89,6 @@ pub trait Rows {
 
     /// The file and the line or row.
     fn place(&self, row: usize) -> String;
-}
-
-/// The position of rows: their file, then their place in it.
-pub type Order = [usize; 3];
-
-/// Points of one field.
-pub struct Piece {
-    pub order: Order,
-    pub field: Option<Name>,
-    pub sets: ScalarBuffer<u32>,
-    pub times: PackedTimes,
-    pub values: Array,
-}
-
-/// A file in time order has each time once for every series, so there it is held once for each run of rows.
-pub enum PackedTimes {
-    Each(ScalarBuffer<i64>),
-    Runs(Vec<(i64, usize)>),
-}
-
-impl PackedTimes {
-    fn new(times: ScalarBuffer<i64>) -> PackedTimes {
-        let changes = times.windows(2).filter(|pair| pair[0] != pair[1]).count();
-        match 4 * changes < times.len() {
-            true => PackedTimes::Runs(times.chunk_by(i64::eq).map(|run| (run[0], run.len())).collect()),
-            false => PackedTimes::Each(times),
-        }
-    }
-
-    /// One time for each row, in `buffer` if they must be written out.
-    pub fn unpack<'a>(&'a self, buffer: &'a mut Vec<i64>) -> &'a [i64] {
-        match self {
-            PackedTimes::Each(times) => times,
-            PackedTimes::Runs(runs) => {
-                buffer.clear();
-                runs.iter().for_each(|&(time, rows)| buffer.resize(buffer.len() + rows, time));
-                buffer
-            }
-        }
-    }
 }
 
 /// What one thread found in one file.
@@ -245,7 +209,8 @@ impl<'a> Gatherer<'a> {
                 }
                 let Picked { rows, sets, times } = picked;
                 let pieces = if is_fallback { &mut self.part.bare } else { &mut self.part.pieces };
-                pieces.push(Piece { order, field: field.name.clone(), sets, times: PackedTimes::new(times), values });
+                let points = Points { sets, times: PackedTimes::new(times), values };
+                pieces.push(Piece::new(order, field.name.clone(), points).kept_by(self.filter.spill)?);
                 filled.push(rows);
             }
         }
@@ -321,7 +286,7 @@ impl Part {
     pub fn of_series(frame: &Frame, order: Order) -> Result<Part> {
         let sets = frame.ranges().enumerate().flat_map(|(table, rows)| rows.map(move |_| table as u32)).collect();
         let times = PackedTimes::Each(frame.times(TIME)?.0);
-        let piece = Piece { order, field: None, sets, times, values: frame.values(VALUE)? };
+        let piece = Piece::new(order, None, Points { sets, times, values: frame.values(VALUE)? });
         Ok(Part { keys: vec![frame.with_single_rows([])], pieces: vec![piece], ..Part::default() })
     }
 }

@@ -19,11 +19,12 @@ mod input;
 mod json;
 mod listing;
 mod number;
+mod piece;
 mod plain;
 mod points;
 mod profile;
 mod roles;
-
+mod shelves;
 mod stamp;
 mod typed;
 
@@ -32,12 +33,13 @@ use encoding_rs::Encoding;
 use crate::diagnostic::{Result, invalid};
 use crate::frame::Name;
 use crate::time::{self, Zone};
-pub use dataset::{Dataset, Import, repeated_time};
+pub use dataset::{Dataset, Import, Series, repeated_time};
 pub use gather::Filter;
 pub use input::{Format, Input};
 pub use number::Decimal;
 pub(super) use profile::is_value;
 pub use roles::Roles;
+pub use shelves::Shelves;
 pub use stamp::DateOrder;
 
 /// What the user says about files, where the rules would decide otherwise or cannot decide.

@@ -1,6 +1,7 @@
 //! Buckets that need no store: mounted files, and the generated `demo`.
 
 mod demo;
+mod shelved;
 
 use std::sync::Arc;
 
@@ -8,10 +9,10 @@ use parking_lot::Mutex;
 
 use super::parquet::{self, Fields, Layout};
 use super::{Loaded, Request, SeriesSet, Source};
-use crate::codec::read::{Dataset, Filter, Format, Input, Options, repeated_time};
+use crate::codec::read::{Dataset, Filter, Format, Input, Options, Series, repeated_time};
 use crate::context::Context;
 use crate::diagnostic::{Error, Result, invalid};
-use crate::frame::{FIELD, Frame, MEASUREMENT};
+use crate::frame::{FIELD, Frame, MEASUREMENT, Spill};
 use crate::time::{self, Zone};
 pub use demo::{DEMO, demo};
 
@@ -50,6 +51,12 @@ impl Source for Files {
     }
 }
 
+fn warn_of_repeats(frames: &[Frame]) -> Option<Error> {
+    let (frame, table, at) = repeated_time(frames)?;
+    let warning = invalid!("the series {} has several rows at {}", frame.describe_key(table), time::format(at));
+    Some(warning.help("all of them are kept; if a column tells them apart, make it a tag with --tag COLUMN"))
+}
+
 impl Files {
     fn read(&self, inputs: Vec<Input>, request: &Request) -> Result<Arc<Kept>> {
         *self.kept.lock() = None;
@@ -63,12 +70,17 @@ impl Files {
             || inputs.iter().all(|input| matches!(input.format, Format::LineProtocol | Format::Prometheus));
         let select = |keys: &Frame| request.select(keys);
         let fields = request.lookups().into_iter().find(|(name, _)| &**name == FIELD).map(|(_, values)| values);
-        let wanted = Filter { range: request.range, select: Some(&select), fields: fields.as_deref(), places: false };
-        let frames = self.dataset.series(&inputs, if is_whole { Filter::ALL } else { wanted }, context)?;
-        let warning = repeated_time(&frames).map(|(frame, table, at)| {
-            invalid!("the series {} has several rows at {}", frame.describe_key(table), time::format(at))
-                .help("all of them are kept; if a column tells them apart, make it a tag with --tag COLUMN")
-        });
+        let (range, spill) = (request.range, &Spill::new(context));
+        let wanted =
+            Filter { range, select: Some(&select), fields: fields.as_deref(), places: false, spill: Some(spill) };
+        let frames = match self.dataset.series(&inputs, if is_whole { Filter::ALL } else { wanted }, context)? {
+            Series::Held(frames) => frames,
+            Series::Shelved(shelves) => {
+                let source = Arc::new(shelved::Shelved::new(shelves, context));
+                return Ok(Arc::new(Kept { inputs, source, warning: None }));
+            }
+        };
+        let warning = warn_of_repeats(&frames);
         let kept = Kept { inputs, source: Arc::new(Loaded(frames)), warning };
         if is_whole { keep(kept) } else { Ok(Arc::new(kept)) }
     }

@@ -1,12 +1,11 @@
 //! Finds which rows of some row groups belong to which of the selected series.
 
-use super::held::{Held, Spill};
-use super::interleaved::{Draft, Slots, Turn};
+use super::interleaved::{Draft, Held, Slots, Turn};
 use super::tag_sets::TagSets;
 use super::tags::{Run, TagChunk};
 use super::{File, Files, Group, TIMES};
 use crate::diagnostic::Result;
-use crate::frame::{Builder, Cell, Names, Type};
+use crate::frame::{Builder, Cell, Names, Spill, Type};
 use crate::source::Request;
 
 /// Where rows are.

@@ -5,18 +5,24 @@ use std::ops::Range;
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 
-use super::held::{Held, Spill};
 use super::index::Piece;
 use super::numbers::{Numbers, Words};
 use super::{File, Files, Group, TIMES};
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::common_prefix;
+use crate::frame::{Kept, Spill, common_prefix};
 use crate::source::Request;
 use crate::time::Interval;
 
 /// A block is worth cutting once its series have this many rows each.
 const PIECE_ROWS: usize = 64;
+
+/// A block of rows, all with times inside the requested range.
+pub struct Held {
+    /// The time column and then the fields, as far as they are wanted.
+    pub columns: Vec<Option<Kept>>,
+    pub extent: Interval,
+}
 
 /// Rows from `row` on, whose tag sets are `ids` in turn.
 #[derive(Clone)]
@@ -149,7 +155,7 @@ impl Draft {
                 }
                 _ => Some(sorter.scatter(column)?),
             };
-            columns.push(words.map(|words| spill.keep(numbers.ty, words, context)).transpose()?);
+            columns.push(words.map(|words| spill.keep(words.into_array(numbers.ty))).transpose()?);
         }
         let piece = |(slot, &tag_set): (usize, &u32)| {
             let (start, time_start) = (starts[slot], time_starts.as_ref().unwrap_or(&starts)[slot]);

@@ -56,8 +56,8 @@ impl Listing {
         // The series of a row group stay close, since they share its pages.
         let close = found.chunk_by(|&a, &b| first_block(a) == first_block(b));
         for (shape, ids) in close.flat_map(|ids| tag_sets.by_shape(ids, &tags)) {
-            for column in TIMES + 1..accepted.len() {
-                let ids: Vec<u32> = ids.iter().copied().filter(|&id| accepted[column][id as usize]).collect();
+            for (column, accepted) in accepted.iter().enumerate().skip(TIMES + 1) {
+                let ids: Vec<u32> = ids.iter().copied().filter(|&id| accepted[id as usize]).collect();
                 let values = |&tag: &usize| {
                     let codes: Vec<u32> = ids.iter().map(|&id| tag_sets.code(id, tag)).collect();
                     (tag, Array::from(Data::Str(dictionaries[tag].with_codes(codes))))

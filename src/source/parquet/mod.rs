@@ -5,7 +5,6 @@
 //! sorted into series at once.
 
 mod cache;
-mod held;
 mod hybrid;
 mod index;
 mod interleaved;
@@ -29,7 +28,7 @@ use parquet::schema::types::ColumnDescriptor;
 use super::{Request, SeriesSet, Source};
 use crate::context::{Context, guard_decoder};
 use crate::diagnostic::{Error, Result};
-use crate::frame::{Array, Cell, Column, FIELD, Frame, MEASUREMENT, Name, Type, VALUE};
+use crate::frame::{Array, Cell, Column, FIELD, Frame, MEASUREMENT, Name, Spill, Type, VALUE};
 use crate::time::{Interval, MICROSECOND, MILLISECOND};
 use pages::{Chunk, unreadable};
 
@@ -235,9 +234,9 @@ impl Source for Files {
         let groups = self.groups(request);
         // Each share meets every series of an interleaved file again, so there are only a few.
         let shares: Vec<&[Group]> = groups.chunks(groups.len().div_ceil(request.context.threads()).max(1)).collect();
-        let spill = held::Spill::default();
+        let spill = Spill::new(&request.context);
         let indexes = request.context.parallel(shares, |groups| index::Index::build(&self, groups, request, &spill))?;
         let listing = listing::Listing::new(&self, indexes);
-        Ok(Arc::new(series::Selected { files: self, request: request.clone(), listing, spill }))
+        Ok(Arc::new(series::Selected { files: self, request: request.clone(), listing }))
     }
 }

@@ -5,20 +5,18 @@ use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 
-use super::held::{HeldColumn, Spill};
 use super::index::{Block, Piece};
 use super::listing::Listing;
 use super::{Fields, Files, TIMES};
 use crate::diagnostic::Result;
-use crate::frame::{Array, Builder, Column, Frame, TIME, VALUE};
-use crate::source::{Request, SeriesSet};
+use crate::frame::{Array, Builder, Column, Frame, Kept, TIME, VALUE};
+use crate::source::{Request, SeriesSet, cuts_between};
 use crate::time::Interval;
 
 pub struct Selected {
     pub files: Arc<Files>,
     pub request: Request,
     pub listing: Listing,
-    pub spill: Spill,
 }
 
 /// Rows of one column of a block.
@@ -67,7 +65,7 @@ impl Selected {
             match &self.listing.blocks[block as usize] {
                 (Block::Held(held), _) => {
                     for (_, rows) in run {
-                        if let Some(HeldColumn::InMemory(array)) = &held.columns[column] {
+                        if let Some(Kept::InMemory(array)) = &held.columns[column] {
                             builder.extend(array, rows.clone());
                         } else {
                             let after = spilled.partition_point(|(start, _)| *start <= (block, rows.start));
@@ -100,14 +98,13 @@ impl Selected {
     /// Whatever `spans` need from the temporary file, in few reads. Each comes with its block and first row.
     fn read_spilled(&self, spans: &[Span], column: usize) -> Result<Vec<((u32, usize), Array)>> {
         let spilled = |block: u32| match self.block(block) {
-            Block::Held(held) if let Some(HeldColumn::Spilled(spilled)) = &held.columns[column] => Some(spilled),
+            Block::Held(held) if let Some(spilled @ Kept::Spilled(_)) = &held.columns[column] => Some(spilled),
             _ => None,
         };
         let mut spans: Vec<Span> = spans.iter().filter(|(block, _)| spilled(*block).is_some()).cloned().collect();
         spans.sort_unstable_by_key(|(block, rows)| (*block, rows.start));
-        let read = |(block, rows): Span| {
-            Some(self.spill.read(spilled(block)?, rows.clone()).map(|array| ((block, rows.start), array)))
-        };
+        let read =
+            |(block, rows): Span| Some(spilled(block)?.slice(rows.clone()).map(|array| ((block, rows.start), array)));
         joined(spans, true).into_iter().filter_map(read).collect()
     }
 
@@ -150,11 +147,7 @@ impl Selected {
         let frame = assemble(Some(times.clone()));
         let kept = times.with_nulls(points.map(|it| it.clone().into()).as_ref());
         let frame = kept.nulls().map_or(frame.clone(), |kept| frame.filter(kept.inner())).in_time_order()?;
-        let (times, _) = frame.times(TIME)?;
-        Ok(frame.narrow(|rows| {
-            let found = if inside { 0..rows.len() } else { range.locate(&times[rows.clone()]) };
-            rows.start + found.start..rows.start + found.end
-        }))
+        if inside { Ok(frame) } else { frame.during(range) }
     }
 
     /// Which rows lie in the requested range, decoding times only where statistics leave doubt.
@@ -188,20 +181,8 @@ impl SeriesSet for Selected {
         (pieces.iter().map(|piece| piece.len as usize).sum(), extent.unwrap_or(self.request.range))
     }
 
-    /// Only between row groups, so that none is decoded twice.
     fn cuts(&self, series: u32, piece_rows: usize) -> Vec<i64> {
-        let pieces = self.listing.pieces(series);
-        let mut blocks: Vec<(Interval, u32)> = pieces.iter().map(|piece| (self.extent(piece), piece.len)).collect();
-        blocks.sort_by_key(|(extent, _)| extent.start);
-        let (mut cuts, mut reached, mut rows) = (Vec::new(), i64::MIN, 0);
-        for (extent, len) in blocks {
-            if rows >= piece_rows && extent.start >= reached {
-                cuts.push(extent.start);
-                rows = 0;
-            }
-            (reached, rows) = (reached.max(extent.stop), rows + len as usize);
-        }
-        cuts
+        cuts_between(self.listing.pieces(series).iter().map(|it| (self.extent(it), it.len as usize)), piece_rows)
     }
 
     fn read(&self, series: &[u32], range: Interval) -> Result<Vec<Frame>> {

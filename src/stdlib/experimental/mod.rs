@@ -9,6 +9,7 @@ use crate::eval::{Builtin, Call, Package};
 use crate::frame::{Blanks, Type};
 use crate::plan::{KeyChange, Transform};
 use crate::stdlib::promql::{TIME_JOIN, time_join};
+use crate::store::Staged;
 use crate::value::{Record, Value};
 
 pub static PACKAGES: &[&Package] = &[&PACKAGE];
@@ -49,6 +50,7 @@ fn builtins() -> Vec<Builtin> {
             "Runs `first` now, so that `second` sees what it writes, and gives `second`.",
             |call| {
                 call.collect(&call.get("first")?)?;
+                Staged::commit_early(&call.session.context(), call.session.host.store())?;
                 call.get::<&Value>("second").cloned()
             },
         ),

@@ -1,6 +1,6 @@
 //! Scripts that ask for too much get an error that names the limit, and the process lives to say so.
 
-use super::millrace;
+use super::{millrace, transcript};
 
 const IMPORTS: &str = r#"import "array" import "generate" import "join" import "strings" import "interpolate"
 demo = from(bucket: "demo") |> range(start: -1d) |> filter(fn: (r) => r._field == "usage_user")
@@ -32,6 +32,22 @@ fn the_memory_limit_holds() {
             join.inner(left: all, right: all, on: (l, r) => l.k == r.k, as: (l, r) => ({l with b: r._value}))"#,
         ],
     );
+}
+
+#[test]
+fn files_of_ten_times_the_memory_limit_are_aggregated_within_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let row =
+        |at: usize| format!("{},h{},{}\n", 1_700_000_000 + at / 40, at % 40, ["1,2,3,4,5,6,7,8,9,0"; 3].join(","));
+    let names: String = (0..30).map(|field| format!(",f{field}")).collect();
+    let text: String = (0..500_000).map(row).collect();
+    std::fs::write(folder.path().join("a.csv"), format!("time,host{names}\n{text}")).unwrap();
+    let script = r#"from(bucket: "b") |> range(start: 0) |> filter(fn: (r) => r._value > 4.0)
+        |> map(fn: (r) => ({r with _value: r._value * 2.0})) |> aggregateWindow(every: 1h, fn: sum, createEmpty: false)
+        |> sum() |> group() |> sum()"#;
+    let arguments =
+        ["run", "--bucket", "b=a.csv", "--threads", "2", "--memory-limit", "24MB", "--format", "csv", "-e", script];
+    assert_eq!(transcript(folder.path(), &arguments, ""), "_value\n105000000.0\n");
 }
 
 #[test]

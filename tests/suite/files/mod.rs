@@ -8,6 +8,7 @@ mod kept;
 mod properties;
 mod roles;
 mod saved;
+mod spilled;
 
 use std::path::Path;
 

@@ -5,8 +5,11 @@ use millrace::context::{Cancel, Context, Resources};
 use millrace::diagnostic::Span;
 use millrace::expr::{Expr, Kind, Rows, operators};
 use millrace::flux::ast::BinaryOp::*;
-use millrace::frame::{Array, Blanks, Cell, Column, Frame, Ranks, Type};
+use millrace::frame::{Array, Blanks, Cell, Column, Frame, Numbering, Ranks, Spill, Type, sort_pairs};
 use millrace::value::Value;
+
+use super::data::{Series, engine, source};
+use crate::support::run_on;
 
 fn array(random: &mut Rng, ty: Type, len: usize) -> Array {
     let nulls = random.bool();
@@ -59,5 +62,73 @@ fn ranks_order_as_cells_do() {
             assert_eq!(ranks.ids[a].cmp(&ranks.ids[b]), cells[a].cmp(&cells[b]));
         }
         assert_eq!(ranks.ids.iter().max(), Some(&(ranks.count as u32 - 1)));
+    }
+}
+
+#[test]
+fn pairs_sort_stably_however_their_words_are_spread() {
+    let (random, scratch) = (&mut Rng::with_seed(3), &mut Vec::new());
+    for _ in 0..300 {
+        let (shifts, base) = (random.u32(0..64)..64, random.u64(..));
+        let word = |random: &mut Rng| base.wrapping_add(random.u64(..) >> random.u32(shifts.clone()));
+        let mut pairs: Vec<(u64, u32)> = (0..random.u32(0..900)).map(|row| (word(random), row)).collect();
+        let mut expected = pairs.clone();
+        expected.sort();
+        sort_pairs(&mut pairs, scratch);
+        assert_eq!(pairs, expected);
+    }
+}
+
+#[test]
+fn keys_are_numbered_by_first_appearance() {
+    let random = &mut Rng::with_seed(4);
+    for _ in 0..200 {
+        let (width, cycle) = (random.usize(1..4), random.u64(1..60));
+        let key = |row: u64| {
+            let turn = if random.u8(0..30) == 0 { random.u64(0..80) } else { row % cycle };
+            [turn % 7, turn / 7, turn % 2].into_iter().take(width).collect::<Vec<_>>()
+        };
+        let keys: Vec<Vec<u64>> = (0..300).map(key).collect();
+        let (mut distinct, mut found) = (Vec::new(), Vec::new());
+        keys.iter().for_each(|key| distinct.extend((!distinct.contains(&key)).then_some(key)));
+        Numbering::new(width).number_all(&keys.concat(), |numbers| found.extend(numbers));
+        assert!(found.into_iter().map(|number| distinct[number as usize]).eq(&keys));
+    }
+}
+
+#[test]
+fn spilled_arrays_read_back() {
+    let random = &mut Rng::with_seed(5);
+    let spill = Spill::new(&Context::new(Resources::new(1).unwrap(), Cancel::default()));
+    let arrays: Vec<Array> =
+        (0..60).map(|at| array(random, Type::ALL[at % Type::ALL.len()], 30).slice(3..30)).collect();
+    let kept: Vec<_> = arrays.iter().map(|array| spill.write(array.clone()).unwrap()).collect();
+    for (array, kept) in arrays.iter().zip(kept) {
+        let rows = random.usize(0..=13)..random.usize(13..=27);
+        assert!(kept.slice(rows.clone()).unwrap().cells().eq(array.slice(rows).cells()));
+    }
+}
+
+#[test]
+fn a_fold_of_one_long_table_agrees_with_that_of_many() {
+    let folds = [
+        "{x: accumulator.x * 0.5 + r._value, n: accumulator.n + 1}",
+        "{x: if r._value > accumulator.x or accumulator.n == 3 then r._value else -accumulator.x, n: accumulator.n + 1}",
+        "{x: math.mMax(x: accumulator.x, y: r._value), n: if accumulator.n < 0 then 1 / int(v: r._value) else 2}",
+    ];
+    let (random, engine) = (&mut Rng::with_seed(6), engine(1 << 16, 1, true));
+    let host = |host| Series {
+        tags: vec![("host", format!("h{host:02}"))],
+        points: (0..30).map(|at| (at, Some(f64::from(random.i8(-3..4))))).collect(),
+    };
+    engine.mount("b", source(&(0..40).map(host).collect::<Vec<_>>()));
+    for fold in folds {
+        let answer = |before: &str, after: &str| {
+            let reduce = format!("reduce(identity: {{x: 1.0, n: 0}}, fn: (r, accumulator) => ({fold}))");
+            run_on(&engine, &format!("import \"math\"\nfrom(bucket: \"b\") {before} |> {reduce} {after}"))
+        };
+        let alone = answer(r#"|> filter(fn: (r) => r.host == "h07")"#, "");
+        assert!(alone.starts_with("_result"), "{alone}");
+        assert_eq!(alone, answer("", r#"|> filter(fn: (r) => r.host == "h07" or r.n < 0)"#), "{fold}");
     }
 }

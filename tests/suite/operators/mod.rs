@@ -132,3 +132,10 @@ fn a_fused_group_takes_a_time_that_has_left_the_key() {
     let steps = r#"|> group(columns: ["_time"]) |> map(fn: (r) => ({r with sign: r._value > 2.0})) |> group(columns: ["sign"])"#;
     assert_snapshot!(query(&format!("data {steps} |> aggregateWindow(every: 15s, fn: sum)")));
 }
+
+#[test]
+fn a_fused_group_tells_an_absent_column_from_a_null() {
+    let script = r#"tagged = data |> filter(fn: (r) => r.host == "y") |> set(key: "rack", value: "r") |> group(columns: ["_field"])
+        union(tables: [data |> group(columns: ["_field"]), tagged]) |> group(columns: ["rack"]) |> sum()"#;
+    assert_snapshot!(query(script));
+}

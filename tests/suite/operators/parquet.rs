@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray, TimestampMillisecondArray};
 use fastrand::Rng;
+use millrace::source::files::mount;
 use millrace::source::parquet::{Fields, Layout, open};
-use millrace::time::MILLISECOND;
+use millrace::time::{MILLISECOND, SECOND};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
@@ -16,8 +17,12 @@ use crate::support::run_on;
 
 const TAGS: [&str; 4] = ["_field", "_measurement", "host", "rack"];
 
-/// Writes the points by series, by time or shuffled, with random sizes and encodings.
 fn write(series: &[Series], path: &Path, random: &mut Rng) {
+    write_tags(series, &TAGS, path, random)
+}
+
+/// Writes the points by series, by time or shuffled, with random sizes and encodings.
+fn write_tags(series: &[Series], tags: &[&'static str], path: &Path, random: &mut Rng) {
     let mut rows: Vec<_> =
         series.iter().flat_map(|series| series.points.iter().map(move |point| (series, point))).collect();
     match random.u8(0..3) {
@@ -32,7 +37,8 @@ fn write(series: &[Series], path: &Path, random: &mut Rng) {
     let times = TimestampMillisecondArray::from_iter_values(rows.iter().map(|(_, point)| point.0 / MILLISECOND));
     let values: Float64Array = rows.iter().map(|(_, point)| point.1).collect();
     let numbers: [(&str, ArrayRef); 2] = [("_time", Arc::new(times)), ("_value", Arc::new(values))];
-    let batch = RecordBatch::try_from_iter(numbers.into_iter().chain(TAGS.map(|name| (name, tag(name))))).unwrap();
+    let batch =
+        RecordBatch::try_from_iter(numbers.into_iter().chain(tags.iter().map(|&name| (name, tag(name))))).unwrap();
     let properties = WriterProperties::builder()
         .set_max_row_group_row_count(Some(random.usize(5..300)))
         .set_data_page_row_count_limit(random.usize(3..100))
@@ -72,6 +78,49 @@ fn pages_give_the_series_that_were_written() {
             engine.mount("memory", source(&series));
             let answer = |bucket| run_on(engine, &format!("from(bucket: \"{bucket}\") |> {query}"));
             assert_eq!(answer("file"), answer("memory"), "seed {seed}: {query}");
+        }
+    }
+}
+
+/// Many series that mostly share their times, with so many tags that their codes fill more than a word.
+fn series_on_a_grid(tags: &[&'static str], random: &mut Rng) -> Vec<Series> {
+    let gaps = random.choice([0, 1, 30]).unwrap();
+    let series = |number: usize| {
+        let value = |at: usize| format!("v{}", number * (at + 1) % 61);
+        let seconds = if random.u8(0..9) > 0 { 0..12 } else { random.i64(0..6)..random.i64(6..12) };
+        let point = |second| (random.u8(..) >= gaps).then(|| (second * SECOND, Some(f64::from(random.i8(..)))));
+        Series {
+            tags: tags.iter().enumerate().map(|(at, &name)| (name, value(at))).collect(),
+            points: seconds.filter_map(point).collect(),
+        }
+    };
+    (0..60).map(series).collect()
+}
+
+#[test]
+fn series_that_take_turns_read_the_same_in_memory_and_spilled() {
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m", "n"];
+    let (folder, plain) = (tempfile::tempdir().unwrap(), engine(1 << 16, 1, false));
+    let mut small = engine(40, 2, true);
+    small.resources.memory_limit = 16 << 10;
+    let engines = [engine(1 << 16, 2, true), small];
+    let queries = [
+        "data |> difference() |> last()",
+        r#"data |> range(start: 3, stop: 9) |> filter(fn: (r) => r.b =~ /[1-7]$/) |> sum()"#,
+        r#"union(tables: [data |> filter(fn: (r) => r.a == "v1") |> count(), data |> filter(fn: (r) => r.b == "v4") |> first()])"#,
+    ];
+    for seed in 0..30 {
+        let random = &mut Rng::with_seed(seed);
+        let (tags, path) = (&names[..random.choice([2, 14]).unwrap()], folder.path().join(format!("{seed}.parquet")));
+        let series = series_on_a_grid(tags, random);
+        write_tags(&series, tags, &path, random);
+        plain.mount("b", source(&series));
+        for (engine, query) in engines.iter().flat_map(|engine| queries.map(|query| (engine, query))) {
+            engine.mount("b", mount("b", path.to_str().unwrap(), Default::default()).unwrap());
+            let script = format!(
+                "data = from(bucket: \"b\") |> range(start: 0, stop: 12)\n{query} |> drop(fn: (column) => column =~ /^_[fm]/)"
+            );
+            assert_eq!(run_on(engine, &script), run_on(&plain, &script), "seed {seed}: {query}");
         }
     }
 }

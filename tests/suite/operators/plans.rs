@@ -32,6 +32,13 @@ fn key_predicates_reach_the_scan_in_any_order() {
 }
 
 #[test]
+fn key_predicates_pass_the_steps_that_keep_their_columns() {
+    let query = r#"data |> aggregateWindow(every: 1h, fn: mean) |> derivative() |> set(key: "dc", value: "eu")
+        |> filter(fn: (r) => r.host == "a" and r.dc == "eu")"#;
+    assert_snapshot!(plan(true, ExplainFormat::Text, query));
+}
+
+#[test]
 fn groups_windows_and_limits_fuse() {
     let query = r#"field(name: "a") |> group(columns: ["dc"]) |> aggregateWindow(every: 1h, fn: mean) |> sort() |> limit(n: 3)"#;
     assert_snapshot!(plan(true, ExplainFormat::Text, query));

@@ -14,7 +14,7 @@ fn agree(setup: &str, values: &[String], expressions: &[&str]) {
         let answer = |pipeline: &str| {
             let body =
                 format!("{setup}\nvalues = [{}]\nf = (x) => ({{y: {expression}}})\n{pipeline}", values.join(", "));
-            run_on(&engine, &script("array bitwise date math timezone types", &body))
+            run_on(&engine, &script("array bitwise date dict math timezone types", &body))
         };
         let on_column = answer("array.from(rows: values |> array.map(fn: (x) => ({x}))) |> map(fn: (r) => f(x: r.x))");
         assert!(on_column.starts_with("_result"), "{expression}: {on_column}");
@@ -30,6 +30,7 @@ fn floats() {
     let expressions = [
         "int(v: x)",
         "uint(v: x)",
+        "string(v: x)",
         "math.round(x)",
         "math.log(x)",
         "math.mMin(x, y: 0.0)",
@@ -45,10 +46,12 @@ fn floats() {
 #[test]
 fn integers() {
     let mut random = fastrand::Rng::with_seed(2);
-    let values: Vec<_> = (0..40).map(|_| (random.i64(..) >> random.u32(1..64)).to_string()).collect();
+    let values: Vec<_> = (0..400).map(|_| (random.i64(..) >> random.u32(1..64)).to_string()).collect();
     let expressions = [
         "float(v: uint(v: x))",
         "int(v: time(v: x))",
+        "string(v: x) + string(v: uint(v: x)) + string(v: time(v: x)) + string(v: x > 0)",
+        "dict.get(dict: [1: 1.5, -1: 2.5], key: x % 3, default: 0.0)",
         "float(v: x > 0)",
         "bitwise.srshift(a: x, b: x % 70)",
         "[1.5, 2.5, 3.5][bitwise.sand(a: x, b: 1)]",

@@ -115,6 +115,7 @@ fn deletes_include_both_ends_and_refuse_what_they_cannot_read() {
         r#"k="a" android="b""#,
         r#"_value!="1""#,
         "k=a AND _time!=1",
+        "misspelt!=a",
     ] {
         delete(unreadable).expect(400);
     }

@@ -78,6 +78,17 @@ fn a_write_that_is_computed_twice_is_made_once() {
 }
 
 #[test]
+fn the_second_of_a_chain_reads_what_the_first_wrote() {
+    let store = raw();
+    store.transact(|it| it.create_bucket("out", BucketOptions { append: true, ..BucketOptions::default() })).unwrap();
+    let (engine, second) = (engine_on(&store), READ.replace("raw", "out"));
+    let script =
+        format!("import \"experimental\"\nexperimental.chain(first: {READ} |> to(bucket: \"out\"), second: {second})");
+    assert_eq!(run_on(&engine, &script), run_on(&engine, READ));
+    assert_eq!(read(&store, "out"), read(&store, "raw"));
+}
+
+#[test]
 fn nothing_is_written_without_leave() {
     let (store, script) = (raw(), format!(r#"{READ} |> to(bucket: "out")"#));
     let engine = engine_on(&store);

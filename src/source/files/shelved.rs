@@ -1,0 +1,52 @@
+//! The series of one scan, where its points did not fit in memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::warn_of_repeats;
+use crate::codec::read::Shelves;
+use crate::context::Context;
+use crate::diagnostic::Result;
+use crate::frame::Frame;
+use crate::source::{Request, SeriesSet, Source, cuts_between};
+use crate::time::Interval;
+
+pub struct Shelved {
+    shelves: Shelves,
+    context: Context,
+    has_warned: AtomicBool,
+}
+
+impl Shelved {
+    pub fn new(shelves: Shelves, context: &Context) -> Shelved {
+        Shelved { shelves, context: context.clone(), has_warned: false.into() }
+    }
+}
+
+impl Source for Shelved {
+    fn scan(self: Arc<Self>, request: &Request) -> Result<Arc<dyn SeriesSet>> {
+        request.subset_of(self)
+    }
+}
+
+impl SeriesSet for Shelved {
+    fn keys(&self) -> &[Frame] {
+        &self.shelves.keys
+    }
+
+    fn size(&self, series: u32) -> (usize, Interval) {
+        self.shelves.size(series)
+    }
+
+    fn cuts(&self, series: u32, piece_rows: usize) -> Vec<i64> {
+        cuts_between(self.shelves.blocks(series), piece_rows)
+    }
+
+    fn read(&self, series: &[u32], range: Interval) -> Result<Vec<Frame>> {
+        let frames = self.shelves.read(series, range, &self.context)?;
+        if let Some(warning) = warn_of_repeats(&frames).filter(|_| !self.has_warned.swap(true, Relaxed)) {
+            self.context.warn(warning);
+        }
+        Ok(frames)
+    }
+}
