@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from flux_queries import JOIN, PRELUDE, QUERIES, SQL_PRELUDE, Query
+from flux_queries import PRELUDE, QUERIES, SQL_PRELUDE, Query
 from harness import Report, Run, best_seconds, millrace
 from series_data import Shape
 
@@ -21,12 +21,13 @@ SHAPES = {
     "from DuckDB, by jittered time, with churn": Shape(by_time=True, jitter=True, churn=True, seed=7, by_duckdb=True),
     "one long series": Shape(series=1, points=5_000_000, seed=3),
     "a million short series": Shape(series=333_336, points=15, seed=4),
+    "150 million rows": Shape(series=40_000),
     "a thousand rows": Shape(series=8, points=42, seed=5),
 }
 
 
-def run_flux(query: Query, path: Path, *options: str) -> Run:
-    return millrace("run", "-e", PRELUDE + query.flux, "--bucket", f"b={path}", "--format", "csv", *options)
+def run_flux(query: Query, path: Path) -> Run:
+    return millrace("run", "-e", PRELUDE + query.flux, "--bucket", f"b={path}", "--format", "csv")
 
 
 def answer(frame: pl.DataFrame) -> np.ndarray:
@@ -50,20 +51,9 @@ def compare(query: Query, path: Path, report: Report) -> None:
     report.add(query.name, run.seconds, [best_seconds(with_duckdb, 2), best_seconds(with_polars, 2)], run.peak_mb)
 
 
-def scaling() -> None:
-    """The join at ten times the size, and within a memory limit of a tenth of its input."""
-    small, large = Shape(), Shape(series=40_000)
-    limit = f"{2 * large.series * large.points * 16 // 10}"
-    print("\n### Scaling\n\n| Work | Rows a side | ms | Peak MB |\n|---|--:|--:|--:|")
-    for shape, options in ((small, ()), (large, ()), (large, ("--memory-limit", limit))):
-        run = run_flux(JOIN, shape.path(), *options)
-        name = " ".join([JOIN.name, *options])
-        print(f"| {name} | {shape.series * shape.points:,} | {run.seconds * 1000:.0f} | {run.peak_mb:.0f} |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", default="", help="only the shapes, or `scaling`, whose name contains this")
+    parser.add_argument("--shape", default="", help="only the shapes whose name contains this")
     parser.add_argument("--query", default="", help="only the queries whose name contains this")
     arguments = parser.parse_args()
     for title, shape in SHAPES.items():
@@ -73,8 +63,6 @@ def main() -> None:
                 if arguments.query in query.name:
                     compare(query, shape.path(), report)
             report.finish()
-    if arguments.shape in "scaling":
-        scaling()
 
 
 if __name__ == "__main__":

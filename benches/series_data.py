@@ -25,8 +25,8 @@ class Shape:
     jitter: bool = False
     churn: bool = False
     seed: int = 1
+    # Sorted and written by DuckDB, with Snappy, small row groups and two more tags that only some series have.
     by_duckdb: bool = False
-    """Sorted and written by DuckDB, with Snappy, small row groups and two more tags that only some series have."""
 
     def path(self) -> Path:
         path = DATA / ("series-" + "-".join(str(int(value)) for value in vars(self).values()) + ".parquet")
