@@ -124,6 +124,17 @@ impl Context {
         self.0.resources.frame_rows
     }
 
+    /// How many rows can be worked on at once without coming near the memory limit.
+    pub fn spare_rows(&self) -> usize {
+        /// A generous size for a row and the copies made of it.
+        const ROW_BYTES: usize = 256;
+        self.0.resources.memory_limit / ROW_BYTES
+    }
+
+    pub fn spare_rows_per_thread(&self) -> usize {
+        self.spare_rows() / self.threads()
+    }
+
     pub fn threads(&self) -> usize {
         self.0.resources.pool.current_num_threads()
     }

@@ -5,6 +5,7 @@ mod aggregate;
 mod join;
 mod mismatch;
 mod partial;
+mod pieces;
 mod places;
 mod reducers;
 mod rowwise;
@@ -22,18 +23,13 @@ use parking_lot::Mutex;
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::frame::{Blanks, Frame, Names, START, STOP, TIME, in_key_order, merge_equal_keys, rekey};
-use crate::plan::{
-    Aggregate, Group, KeyChange, Measurements, NodeId, Op, Plan, Scan, Site, consumers, id, topological,
-};
-
+use crate::plan::{Aggregate, Group, KeyChange, Measurements, NodeId, Op, Plan, Scan, consumers, id, topological};
 use crate::time::Interval;
+use pieces::{Tiles, is_local_in_time, shrunk};
 pub use reducers::{float_sum, reduce};
 pub use rowwise::{map_columns, project};
 pub use sort::sort;
 use stream::{Aligned, Cuts, LONG_FRAMES, Part, Stream, align};
-
-/// A generous size for a row and the copies made of it.
-const ROW_BYTES: usize = 256;
 
 /// Receives a result's tables in key order. The flag says that the first of them continues the last one received.
 pub type Emit<'a> = dyn FnMut(&[Frame], bool) -> Result<()> + 'a;
@@ -85,7 +81,7 @@ impl Executor {
     /// Passes a root's tables on. A result that may not fit in memory goes out as it is computed.
     pub fn run(&mut self, root: &Plan, emit: &mut Emit) -> Result<()> {
         let (stream, context) = (self.stream(root)?, self.context.clone());
-        let spare_rows = context.resources().memory_limit / ROW_BYTES;
+        let spare_rows = context.spare_rows();
         if !stream.exact
             || stream.rows() < spare_rows
             || self.may_read_twice && stream.output_rows(&context)? < spare_rows
@@ -171,8 +167,9 @@ impl Executor {
     fn wrap(&mut self, plan: &Plan, mut inputs: Vec<Stream>, meter: Meter) -> Result<Stream> {
         let context = self.context.clone();
         let (stable, mut exact) = surviving_keys(&plan.op, &inputs);
-        let (mut blanks, mut required, mut watch, mut two_step) = (Blanks::Distinct, Vec::new(), None, None);
-        let mut samples = [Vec::new(), Vec::new()];
+        let (mut blanks, mut required, mut watch) = (Blanks::Distinct, Vec::new(), None);
+        let (mut samples, mut is_two_step, mut tiles) = ([Vec::new(), Vec::new()], false, None);
+        let keeps_keys = |input: &Stream| input.keys[0].keys().all(|key| stable.contains(&key.name));
         match &plan.op {
             Op::MergeJoin(join) => {
                 (blanks, required) = (join.blanks, vec![!join.outer[1], !join.outer[0]]);
@@ -182,24 +179,26 @@ impl Executor {
                 }
             }
             Op::Aggregate(spec) => {
+                if exact && keeps_keys(&inputs[0]) && self.may_read_twice {
+                    tiles = Tiles::new(spec, &inputs[0], &context);
+                }
                 let has_long = || (0..inputs[0].parts.len() as u32).any(|id| inputs[0].is_long(id, &context));
-                if spec.group.is_some() || spec.is_mergeable() && has_long() {
-                    two_step = Some(spec.clone());
+                is_two_step = spec.group.is_some() || spec.is_mergeable() && has_long();
+                if is_two_step {
                     inputs = vec![shrunk(inputs.remove(0), spec.clone(), plan.site, meter.clone(), context.clone())];
-                    // With few rows left of each table, reading in stored order beats reading group by group.
-                    let is_by_table = |group: &Group| spec.window.is_none() && !group.key.contains(TIME);
-                    let fits = inputs[0].rows() < context.resources().memory_limit / ROW_BYTES;
-                    if spec.group.as_ref().is_some_and(|group| fits || is_by_table(group)) {
-                        inputs = vec![Stream::held(inputs[0].collect(&context)?, &context)?];
-                        exact = false;
-                    }
+                }
+                // With few rows left of each table, reading in stored order beats reading group by group.
+                let is_by_table = |group: &Group| spec.window.is_none() && !group.key.contains(TIME);
+                if spec.group.as_ref().is_some_and(|it| inputs[0].rows() < context.spare_rows() || is_by_table(it)) {
+                    inputs = vec![Stream::held(inputs[0].collect(&context)?, &context)?];
+                    exact = false;
                 }
             }
             _ => {}
         }
         let before = inputs[0].parts.len();
         let Aligned { keys, parts, intact, cuts, read } = match &inputs[..] {
-            [only] if only.keys[0].keys().all(|key| stable.contains(&key.name)) => {
+            [only] if keeps_keys(only) => {
                 let Stream { mut keys, parts, cuts, read, .. } = only.clone();
                 let read = Arc::new(move |ids: &[u32], range| Ok(vec![read(ids, range)?]));
                 Aligned { keys: keys.remove(0), parts, intact: true, cuts, read }
@@ -212,12 +211,20 @@ impl Executor {
         }
         let unmerged = exact && (intact || plan.inputs.len() == 1 && parts.len() == before);
         let cuts = cuts.filter(|_| is_local_in_time(&plan.op) && (unmerged || matches!(plan.op, Op::Filter { .. })));
-        let node = plan.clone();
+        let (cuts, node) = (tiles.clone().map(Tiles::cuts).or(cuts), plan.clone());
         let read = move |ids: &[u32], range| {
-            let mut inputs = read(ids, range)?;
-            let output = meter.time(|| match &two_step {
-                Some(spec) => partial::finish(inputs.remove(0), spec, &context).map_err(|error| node.site.blame(error)),
-                None => apply(&node, inputs, &samples, &context),
+            let (node, mut inputs) = match tiles.as_ref().filter(|_| range != Interval::ALL) {
+                Some(tiles) => {
+                    let (spec, frames) = tiles.piece(ids, range, |rows| Ok(read(ids, rows)?.remove(0)))?;
+                    (node.replace(Op::Aggregate(spec), Vec::new()), vec![frames])
+                }
+                None => (node.clone(), read(ids, range)?),
+            };
+            let output = meter.time(|| match &node.op {
+                Op::Aggregate(spec) if is_two_step => {
+                    partial::finish(inputs.remove(0), spec, &context).map_err(|error| node.site.blame(error))
+                }
+                _ => apply(&node, inputs, &samples, &context),
             })?;
             watch.iter().for_each(|watch| watch.saw(ids.len(), &output));
             Ok(output)
@@ -246,38 +253,6 @@ fn surviving_keys(op: &Op, inputs: &[Stream]) -> (Names, bool) {
         && names().all(|name| stable.contains(name) || !rewritten.contains(name))
         && added.without(names().filter(|name| stable.contains(name))) == Names::NONE;
     (stable, exact)
-}
-
-/// The first step of a two-step aggregate, on each batch or on each piece of a long one.
-fn shrunk(input: Stream, spec: Aggregate, site: Site, meter: Meter, context: Context) -> Stream {
-    let whole = input.clone();
-    let read = move |ids: &[u32], _| {
-        let pieces = context.parallel(whole.pieces(ids, &context), |piece| {
-            let frames = (whole.read)(ids, piece)?;
-            let started = Instant::now();
-            let shrunk = context.parallel(frames, |frame| partial::shrink(&frame, &spec, &context));
-            meter.record(started, &[]);
-            shrunk.map_err(|error| site.blame(error))
-        })?;
-        Ok(pieces.concat())
-    };
-    Stream { cuts: None, read: Arc::new(read), ..input }
-}
-
-/// Whether the output rows in an interval of `_time` come from just the input rows in it.
-fn is_local_in_time(op: &Op) -> bool {
-    let by_time = |columns: &[crate::frame::Name]| matches!(columns, [only] if &**only == TIME);
-    match op {
-        Op::Filter { keep_empty: false, .. } | Op::Project(_) | Op::Map(_) | Op::Yield(_) => {
-            op.passes_in_order().is_some_and(|passed| passed.contains(TIME))
-        }
-        Op::Sort(sort) => by_time(&sort.columns) && !sort.descending,
-        Op::MergeJoin(join) => {
-            let carried = |side: usize| !join.outer[1 - side] && join.combine.passes(side).contains(TIME);
-            join.on.iter().all(|on| by_time(on)) && (carried(0) || carried(1))
-        }
-        _ => false,
-    }
 }
 
 /// Runs one operator on whole tables.

@@ -179,7 +179,7 @@ pub fn finish(frames: Vec<Frame>, spec: &Aggregate, context: &Context) -> Result
         )?,
         None => merge_equal_keys(frames, context)?,
     };
-    aggregate(grouped, &last, context)
+    Ok(aggregate(grouped, &last, context)?.into_iter().filter(|frame| frame.tables() > 0).collect())
 }
 
 /// What `reducer` gives, from partial sums and their weights.

@@ -12,6 +12,7 @@ mod order;
 mod rank;
 mod regroup;
 mod spill;
+mod directory;
 mod strings;
 
 use std::ops::Range;
@@ -24,6 +25,7 @@ use crate::time::Interval;
 pub use array::{Array, Data, NO_ROW, Number};
 pub use builder::Builder;
 pub use cell::{Cell, Type, float_order, int_order};
+pub use directory::Directory;
 pub use names::{FIELD, MEASUREMENT, Name, Names, START, STOP, TIME, VALUE};
 pub use numbering::{Numbering, common_prefix};
 pub use order::sort_pairs;

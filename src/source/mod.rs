@@ -4,6 +4,7 @@ pub mod files;
 mod memory;
 pub mod parquet;
 mod shared;
+mod united;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,10 +15,10 @@ use arrow::buffer::BooleanBuffer;
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::expr::{Expr, Rows};
-
 use crate::frame::{Frame, Name};
 use crate::time::Interval;
 pub use memory::Loaded;
+pub use united::United;
 
 pub trait Source: Send + Sync {
     /// The series that [`Request::select`] accepts. Listing one that has no rows in the range does no harm.
@@ -82,15 +83,15 @@ pub trait SeriesSet: Send + Sync {
     /// The rows in `range`, which lies within the requested one, of the ascending `series`.
     ///
     /// Each series is one table in time order, with the columns `_time`, `_value` and then its key, sorted by name.
-    /// A series without such rows may be left out. Several threads call this at once.
+    /// A series without such rows may be left out. If `_time` is not needed, a row may come with any one of the
+    /// ranges that together cover the requested one. Several threads call this at once.
     fn read(&self, series: &[u32], range: Interval) -> Result<Vec<Frame>>;
 }
 
-/// [`SeriesSet::cuts`] for a series in blocks, each with its extent and rows, that are read whole or not at all.
-fn cuts_between(blocks: impl Iterator<Item = (Interval, usize)>, piece_rows: usize) -> Vec<i64> {
+/// [`SeriesSet::cuts`] for a series in blocks, each with its extent and rows, that are decoded whole.
+fn cuts_between(mut blocks: Vec<(Interval, usize)>, piece_rows: usize) -> Vec<i64> {
     /// A block that spans a cut is read on both sides, so a piece must have this many times its rows.
     const LEAST_SHARE: usize = 4;
-    let mut blocks: Vec<(Interval, usize)> = blocks.collect();
     blocks.sort_by_key(|(extent, _)| extent.start);
     let (mut cuts, mut open, mut spanning, mut rows) = (Vec::new(), BinaryHeap::new(), 0, 0);
     for (extent, len) in blocks {

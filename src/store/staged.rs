@@ -1,13 +1,17 @@
 //! The writes of one query, held back so that they commit together once it has succeeded.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use arrow::buffer::BooleanBuffer;
 use parking_lot::Mutex;
 
-use super::{Effort, Store, Transaction, WriteOptions};
-use crate::codec::line_protocol::Batch;
+use super::{Store, Transaction, WriteOptions};
+use crate::codec::line_protocol::{Batch, Repeats};
 use crate::context::Context;
 use crate::diagnostic::{Result, Span};
+use crate::frame::{Frame, TIME, merge_equal_keys};
+use crate::source::{Loaded, Request, SeriesSet, Source, United};
 
 pub struct StagedWrite {
     pub bucket: String,
@@ -19,28 +23,22 @@ pub struct StagedWrite {
 #[derive(Default)]
 pub struct Staged(BTreeMap<u64, StagedWrite>);
 
-/// The calls whose writes a query has committed already.
-#[derive(Default)]
-struct Committed(Mutex<BTreeSet<u64>>);
-
 impl Staged {
     /// Writes are made in order of `call`. One that is computed again replaces its earlier self.
     pub fn add(query: &Context, call: u64, write: StagedWrite) {
-        if !query.attached::<Committed>().0.lock().contains(&call) {
-            query.attached::<Mutex<Staged>>().lock().0.insert(call, write);
-        }
+        query.attached::<Mutex<Staged>>().lock().0.insert(call, write);
     }
 
-    /// Commits what a query has staged so far, so that the rest of it reads that.
-    pub fn commit_early(query: &Context, store: &Store) -> Result<()> {
-        let staged = Staged::take(query);
-        if !staged.is_empty() {
-            query.attached::<Committed>().0.lock().extend(staged.0.keys());
-            store.transact(|transaction| staged.write(transaction))?;
-            Store::release(query);
-            store.tidy(Effort::Full, query);
+    /// `stored` as it will be once what the query has staged so far for `bucket` is committed.
+    pub fn over(query: &Context, store: &Store, bucket: &str, stored: Arc<dyn Source>) -> Result<Arc<dyn Source>> {
+        let (staged, mut points) = (query.attached::<Mutex<Staged>>(), Batch::default());
+        staged.lock().0.values().filter(|it| it.bucket == bucket).for_each(|it| points.append(it.batch.clone()));
+        if points.is_empty() {
+            return Ok(stored);
         }
-        Ok(())
+        let appends = store.snapshot_of(query)?.bucket(bucket)?.is_some_and(|bucket| bucket.append);
+        let repeats = if appends { Repeats::Keep } else { Repeats::LastWins };
+        Ok(Arc::new(Preview { stored, staged: Arc::new(Loaded(points.into_frames(repeats)?)), repeats }))
     }
 
     pub fn take(query: &Context) -> Staged {
@@ -56,4 +54,33 @@ impl Staged {
             transaction.write(&bucket, batch, WriteOptions::default()).map(drop).map_err(|error| error.at(span))
         })
     }
+}
+
+struct Preview {
+    stored: Arc<dyn Source>,
+    staged: Arc<Loaded>,
+    repeats: Repeats,
+}
+
+impl Source for Preview {
+    fn scan(self: Arc<Self>, request: &Request) -> Result<Arc<dyn SeriesSet>> {
+        let request = Request { needs_time: true, needs_value: true, ..request.clone() };
+        let sets = [self.stored.clone().scan(&request)?, self.staged.clone().scan(&request)?];
+        let settle = move |frame: Frame| match self.repeats {
+            Repeats::Keep => frame.in_time_order(),
+            Repeats::LastWins => last_at_each_time(&frame.in_time_order()?),
+        };
+        Ok(Arc::new(United::new(sets, move |stored, staged| {
+            merge_equal_keys([stored, staged].concat(), &request.context)?.into_iter().map(&settle).collect()
+        })))
+    }
+}
+
+fn last_at_each_time(frame: &Frame) -> Result<Frame> {
+    let (times, _) = frame.times(TIME)?;
+    let is_last = |rows: std::ops::Range<usize>| {
+        let times = &times[rows];
+        (0..times.len()).map(move |row| times.get(row + 1) != Some(&times[row]))
+    };
+    Ok(frame.filter(&frame.ranges().flat_map(is_last).collect::<BooleanBuffer>()))
 }

@@ -234,13 +234,15 @@ impl<'a> Gatherer<'a> {
     fn admit(&mut self, rows: &dyn Rows, firsts: &[u32]) -> Result<()> {
         let len = firsts.len();
         let constant = |name: &str, value: &str| Column::key(name, Array::constant(Type::Str, Cell::Str(value), len));
-        let tags =
-            self.roles.tags.iter().map(|&at| Ok(Column::key(self.roles.names[at].clone(), rows.texts(at, firsts)?)));
+        let tags = self.roles.tags.iter().map(|&at| {
+            let texts = rows.texts(at, firsts)?;
+            let filled = BooleanBuffer::collect_bool(len, |set| texts.cell(set) != Cell::Str(""));
+            Ok(Column::key(self.roles.names[at].clone(), texts.with_nulls(Some(&filled.into()))))
+        });
         let constants = self.roles.constants.iter().map(|(name, value)| Ok(constant(name, value)));
         let keys = Frame::single_rows(tags.chain(constants).collect::<Result<_>>()?, len);
         let tags = &keys.columns()[..self.roles.tags.len()];
-        let is_present = |cell: Cell| !matches!(cell, Cell::Null | Cell::Str(""));
-        self.is_tagged.extend((0..len).map(|set| tags.iter().any(|tag| is_present(tag.array.cell(set)))));
+        self.is_tagged.extend((0..len).map(|set| tags.iter().any(|tag| tag.array.is_valid(set))));
         let mut any = BooleanBuffer::new_unset(len);
         for (field, wanted) in &mut self.wanted {
             let named = || field.name.iter().fold(keys.clone(), |keys, name| keys.with_column(constant(FIELD, name)));

@@ -1,14 +1,13 @@
 //! Sorts points that do not fit in memory into series: a block at a time, which goes back to the temporary file.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use super::Series;
 use super::assemble::{Gathered, Lane, Sorted, may_clash, merge_clashes, series_frame};
 use super::gather::Part;
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{Array, Blanks, Builder, Frame, Kept, Ranks, Spill, TableRef, Type, tables_of};
+use crate::frame::{Array, Blanks, Builder, Directory, Frame, Kept, Ranks, Spill, TableRef, Type, tables_of};
 use crate::time::Interval;
 
 pub struct Shelves {
@@ -27,9 +26,8 @@ struct Entry {
 }
 
 struct Block {
-    /// The ascending sets of tags that have rows here, and where the rows of each start and the last end.
-    sets: Vec<u32>,
-    starts: Vec<u32>,
+    /// With a slot for each set of tags.
+    directory: Directory,
     extent: Interval,
     times: Kept,
     values: Kept,
@@ -37,18 +35,11 @@ struct Block {
 
 impl Block {
     fn new(Sorted { offsets, times, values }: Sorted, spill: &Spill) -> Result<Block> {
-        let sets: Vec<u32> = (0..).zip(offsets.windows(2)).filter(|(_, it)| it[0] < it[1]).map(|it| it.0).collect();
-        let starts = sets.iter().map(|&set| offsets[set as usize]).chain([times.len()]).map(|at| at as u32).collect();
+        let directory = Directory::new(offsets.iter().map(|&at| (at as u32, at as u32)), spill)?;
         let moments =
             times.times().into_iter().flatten().map(|&start| Interval { start, stop: start.saturating_add(1) });
         let extent = moments.reduce(Interval::hull).unwrap_or(Interval::ALL);
-        Ok(Block { sets, starts, extent, times: spill.write(times)?, values: spill.write(values)? })
-    }
-
-    fn rows(&self, set: u32) -> Option<Range<usize>> {
-        let is_near = (self.sets[0]..=self.sets[self.sets.len() - 1]).contains(&set);
-        let at = is_near.then(|| self.sets.binary_search(&set))?.ok()?;
-        Some(self.starts[at] as usize..self.starts[at + 1] as usize)
+        Ok(Block { directory, extent, times: spill.write(times)?, values: spill.write(values)? })
     }
 }
 
@@ -76,14 +67,15 @@ impl Shelves {
 
     fn list(lanes: BTreeMap<Lane, Vec<Block>>, gathered: &Gathered, context: &Context) -> Result<Shelves> {
         let (mut keys, mut found) = (Vec::new(), Vec::new());
+        let all: Vec<u32> = (0..gathered.sets.count as u32).collect();
         for (lane, ((field, _), blocks)) in lanes.iter().enumerate() {
             context.check()?;
             let mut sizes: Vec<Option<(usize, Interval)>> = vec![None; gathered.sets.count];
             for block in blocks {
-                for (&set, ends) in block.sets.iter().zip(block.starts.windows(2)) {
-                    let (rows, extent) = sizes[set as usize].get_or_insert((0, block.extent));
-                    (*rows, *extent) = (*rows + (ends[1] - ends[0]) as usize, extent.hull(block.extent));
-                }
+                block.directory.find(&all, |set, own, _| {
+                    let (rows, extent) = sizes[set].get_or_insert((0, block.extent));
+                    (*rows, *extent) = (*rows + own.len(), extent.hull(block.extent));
+                })?;
             }
             for (frame, sets) in gathered.sets.keys(field.as_ref(), |set| sizes[set].is_some()) {
                 keys.push(frame);
@@ -101,9 +93,12 @@ impl Shelves {
     }
 
     /// The extent of each block that has rows of a series, and how many.
-    pub fn blocks(&self, series: u32) -> impl Iterator<Item = (Interval, usize)> {
-        let Entry { lane, set, .. } = self.series[series as usize];
-        self.lanes[lane].1.iter().filter_map(move |block| Some((block.extent, block.rows(set)?.len())))
+    pub fn blocks(&self, series: u32) -> Result<Vec<(Interval, usize)>> {
+        let (Entry { lane, set, .. }, mut found) = (&self.series[series as usize], Vec::new());
+        for block in &self.lanes[*lane].1 {
+            block.directory.find(&[*set], |_, rows, _| found.push((block.extent, rows.len())))?;
+        }
+        Ok(found)
     }
 
     /// Frames as a source gives them, of the ascending `series`.
@@ -116,9 +111,11 @@ impl Shelves {
         let (ty, blocks) = &self.lanes[entries[0].lane];
         // The rows that have been read, and for each series, where in them its own are.
         let (mut read, mut own) = (Vec::<[Array; 2]>::new(), vec![Vec::new(); entries.len()]);
+        let sets: Vec<u32> = entries.iter().map(|entry| entry.set).collect();
         for block in blocks.iter().filter(|block| !block.extent.intersect(range).is_empty()) {
-            let found = entries.iter().enumerate().filter_map(|(at, entry)| Some((at, block.rows(entry.set)?)));
-            for adjoining in found.collect::<Vec<_>>().chunk_by(|a, b| a.1.end == b.1.start) {
+            let mut found = Vec::new();
+            block.directory.find(&sets, |at, rows, _| found.push((at, rows)))?;
+            for adjoining in found.chunk_by(|a, b| a.1.end == b.1.start) {
                 let all = adjoining[0].1.start..adjoining[adjoining.len() - 1].1.end;
                 context.reserve_cells(all.len(), 2)?;
                 for (at, rows) in adjoining {

@@ -8,10 +8,9 @@ use super::{Part, Query, View};
 use crate::codec::line_protocol::{Batch, Repeats};
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{Blanks, Frame, Ranks, TIME, merge_equal_keys};
-use crate::source::{Loaded, Request, SeriesSet, Source};
+use crate::frame::{Frame, TIME, merge_equal_keys};
+use crate::source::{Loaded, Request, SeriesSet, Source, United};
 use crate::store::{Snapshot, Store};
-use crate::time::Interval;
 
 pub struct ViewSource {
     pub store: Store,
@@ -50,71 +49,21 @@ impl Source for ViewSource {
             points.append(query.compute(part, context)?);
         }
         let sets = [stored.scan(&request)?, Arc::new(Loaded(points.into_frames(Repeats::Keep)?)).scan(&request)?];
-        Ok(Arc::new(United::new(sets, parts, context.clone())))
+        let context = context.clone();
+        Ok(Arc::new(United::new(sets, move |stored, fresh| {
+            let current = stored.iter().map(|frame| without_stale_rows(frame, &parts, &context));
+            let merged = merge_equal_keys([current.collect::<Result<_>>()?, fresh].concat(), &context)?;
+            merged.into_iter().map(Frame::in_time_order).collect()
+        })))
     }
 }
 
-struct United {
-    /// The stored series and the fresh ones.
-    sets: [Arc<dyn SeriesSet>; 2],
-    stale: Vec<Part>,
-    keys: Vec<Frame>,
-    /// Each series' number in either set.
-    members: Vec<[Option<u32>; 2]>,
-    context: Context,
-}
-
-impl United {
-    fn new(sets: [Arc<dyn SeriesSet>; 2], stale: Vec<Part>, context: Context) -> United {
-        let ranks = Ranks::of_keys(sets.iter().flat_map(|set| set.keys()), Blanks::Distinct);
-        let (stored, firsts) = (sets[0].keys().iter().map(Frame::tables).sum::<usize>(), ranks.firsts());
-        let mut members: Vec<[Option<u32>; 2]> = (0..stored as u32).map(|series| [Some(series), None]).collect();
-        let (mut keys, mut fresh) = (sets[0].keys().to_vec(), 0..);
-        for frame in sets[1].keys() {
-            keys.push(frame.filter_tables(|_| {
-                let series = fresh.next().unwrap_or_default();
-                let first = firsts[ranks.ids[stored + series as usize] as usize] as usize;
-                if first < stored {
-                    members[first][1] = Some(series)
-                } else {
-                    members.push([None, Some(series)])
-                }
-                first >= stored
-            }));
+fn without_stale_rows(frame: &Frame, stale: &[Part], context: &Context) -> Result<Frame> {
+    let ((times, _), mut current) = (frame.times(TIME)?, vec![true; frame.rows()]);
+    for part in stale {
+        for table in part.request(context).select(frame)?.set_indices() {
+            current[frame.range(table)][part.range().locate(&times[frame.range(table)])].fill(false);
         }
-        United { sets, stale, keys, members, context }
     }
-
-    fn without_stale_rows(&self, frame: &Frame) -> Result<Frame> {
-        let ((times, _), mut current) = (frame.times(TIME)?, vec![true; frame.rows()]);
-        for part in &self.stale {
-            for table in part.request(&self.context).select(frame)?.set_indices() {
-                current[frame.range(table)][part.range().locate(&times[frame.range(table)])].fill(false);
-            }
-        }
-        Ok(frame.filter(&BooleanBuffer::from(current)))
-    }
-}
-
-impl SeriesSet for United {
-    fn keys(&self) -> &[Frame] {
-        &self.keys
-    }
-
-    fn size(&self, series: u32) -> (usize, Interval) {
-        let sizes =
-            self.sets.iter().zip(self.members[series as usize]).filter_map(|(set, member)| Some(set.size(member?)));
-        sizes.reduce(|a, b| (a.0 + b.0, a.1.hull(b.1))).unwrap_or((0, Interval::ALL))
-    }
-
-    fn read(&self, series: &[u32], range: Interval) -> Result<Vec<Frame>> {
-        let read = |set: usize| {
-            let mut own: Vec<u32> = series.iter().filter_map(|&series| self.members[series as usize][set]).collect();
-            own.sort_unstable();
-            self.sets[set].read(&own, range)
-        };
-        let current = read(0)?.iter().map(|frame| self.without_stale_rows(frame)).collect::<Result<Vec<_>>>()?;
-        let merged = merge_equal_keys([current, read(1)?].concat(), &self.context)?;
-        merged.into_iter().map(Frame::in_time_order).collect()
-    }
+    Ok(frame.filter(&BooleanBuffer::from(current)))
 }

@@ -39,7 +39,8 @@ impl SeriesSet for Shelved {
     }
 
     fn cuts(&self, series: u32, piece_rows: usize) -> Vec<i64> {
-        cuts_between(self.shelves.blocks(series), piece_rows)
+        // A failure will come again when the series is read.
+        cuts_between(self.shelves.blocks(series).unwrap_or_default(), piece_rows)
     }
 
     fn read(&self, series: &[u32], range: Interval) -> Result<Vec<Frame>> {

@@ -1,16 +1,18 @@
 //! Finds which rows of some row groups belong to which of the selected series.
 
-use super::interleaved::{Draft, Held, Slots, Turn};
+use super::interleaved::{Draft, Held, Slots, Turn, each_page};
 use super::tag_sets::TagSets;
 use super::tags::{Run, TagChunk};
 use super::{File, Files, Group, TIMES};
 use crate::diagnostic::Result;
 use crate::frame::{Builder, Cell, Names, Spill, Type};
 use crate::source::Request;
+use crate::time::Interval;
 
 /// Where rows are.
 pub enum Block {
-    Stored(Group),
+    /// With the extents of its stripes, if it is too large to read at once.
+    Stored(Group, Vec<Interval>),
     Held(Held),
 }
 
@@ -25,13 +27,39 @@ pub struct Piece {
     pub len: u32,
 }
 
+impl Piece {
+    fn in_stripes(self, stripe: u32) -> impl Iterator<Item = Piece> {
+        let end = self.start + self.len;
+        (self.start / stripe..end.div_ceil(stripe)).map(move |number| {
+            let start = self.start.max(number * stripe);
+            Piece { start, time_start: start, len: end.min((number + 1).saturating_mul(stripe)) - start, ..self }
+        })
+    }
+}
+
 pub struct Index {
     pub tag_sets: TagSets,
     /// For each of the file's numbers, whether each tag set has a selected series that needs it.
     pub accepted: Vec<Vec<bool>>,
     pub blocks: Vec<Block>,
-    /// In file order.
+    /// Those of stored blocks, in file order.
     pub pieces: Vec<Piece>,
+    pub shelves: Vec<Shelf>,
+}
+
+/// Held blocks whose directories have the same slots.
+#[derive(Default)]
+pub struct Shelf {
+    pub blocks: Vec<u32>,
+    /// The tag set in each slot, and its rows in all the blocks.
+    pub tag_sets: Vec<u32>,
+    pub rows: Vec<usize>,
+    pub extent: Option<Interval>,
+}
+
+/// The rows of a stripe of a stored block.
+pub fn stripe_rows(request: &Request) -> usize {
+    request.context.frame_rows().div_ceil(4)
 }
 
 struct Indexer<'a> {
@@ -42,19 +70,23 @@ struct Indexer<'a> {
     slots: Slots,
     /// Interleaved rows that wait to be sorted into series.
     drafts: Vec<Draft>,
+    shelf: Shelf,
 }
 
 impl Index {
     pub fn build(files: &Files, groups: &[Group], request: &Request, spill: &Spill) -> Result<Index> {
         let (tag_sets, accepted) = (TagSets::new(files.layout.tags.len()), vec![Vec::new(); files.numbers().len()]);
-        let index = Index { tag_sets, accepted, blocks: Vec::new(), pieces: Vec::new() };
-        let mut indexer = Indexer { files, request, spill, index, slots: Slots::default(), drafts: Vec::new() };
+        let index = Index { tag_sets, accepted, blocks: Vec::new(), pieces: Vec::new(), shelves: Vec::new() };
+        let (slots, drafts, shelf) = Default::default();
+        let mut indexer = Indexer { files, request, spill, index, slots, drafts, shelf };
         for &group in groups {
             request.context.check()?;
             indexer.add(&files.files[group.file], group)?;
         }
         indexer.sort_drafts()?;
-        Ok(indexer.index)
+        let Indexer { mut index, slots, shelf, .. } = indexer;
+        index.shelves.extend((!shelf.blocks.is_empty()).then_some(Shelf { tag_sets: slots.ids, ..shelf }));
+        Ok(index)
     }
 }
 
@@ -65,23 +97,44 @@ impl Indexer<'_> {
         let chunks = chunks.map_err(|error| file.blame(error))?;
         let runs: Result<Option<Vec<_>>> = chunks.iter().map(TagChunk::runs).collect();
         match runs.map_err(|error| file.blame(error))? {
-            Some(runs) => self.add_runs(group, &runs)?,
+            Some(runs) => self.add_runs(file, group, &runs)?,
             None => self.add_rows(file, group, &chunks)?,
         }
         file.tags.iter().for_each(|&position| file.release(group, position, &self.request.context));
         Ok(())
     }
 
-    fn add_runs(&mut self, group: Group, columns: &[Vec<Run>]) -> Result<()> {
+    fn add_runs(&mut self, file: &File, group: Group, columns: &[Vec<Run>]) -> Result<()> {
         self.sort_drafts()?;
         let (mut pieces, block) = (Vec::new(), self.index.blocks.len() as u32);
         self.index.tag_sets.number_runs(group.rows as u32, columns, |rows, tag_set| {
             pieces.push(Piece { tag_set, block, start: rows.start, time_start: rows.start, len: rows.len() as u32 });
         });
         self.select_new_tag_sets()?;
-        self.index.pieces.extend(pieces.into_iter().filter(|piece| self.index.accepted[TIMES][piece.tag_set as usize]));
-        self.index.blocks.push(Block::Stored(group));
+        pieces.retain(|piece| self.index.accepted[TIMES][piece.tag_set as usize]);
+        let mut extents = Vec::new();
+        if pieces.iter().any(|piece| piece.len as usize > self.request.context.spare_rows_per_thread()) {
+            extents = self.stripe_extents(file, group).map_err(|error| file.blame(error))?;
+            pieces = pieces.into_iter().flat_map(|piece| piece.in_stripes(stripe_rows(self.request) as u32)).collect();
+        }
+        self.index.pieces.extend(pieces);
+        self.index.blocks.push(Block::Stored(group, extents));
         Ok(())
+    }
+
+    fn stripe_extents(&self, file: &File, group: Group) -> Result<Vec<Interval>> {
+        let (stripe, all) = (stripe_rows(self.request), [Turn { row: 0, ids: 0..group.rows as u32 }]);
+        let mut extents = vec![Interval { start: i64::MAX, stop: i64::MIN }; group.rows.div_ceil(stripe)];
+        each_page((file, group, TIMES), &all, &self.request.context, |first, page| {
+            let (head, rest) = page.words.split_at((stripe - first % stripe).min(page.words.len()));
+            for (times, extent) in [head].into_iter().chain(rest.chunks(stripe)).zip(&mut extents[first / stripe..]) {
+                for time in times.iter().map(|&time| time as i64) {
+                    *extent = Interval { start: extent.start.min(time), stop: extent.stop.max(time.saturating_add(1)) };
+                }
+            }
+            true
+        })?;
+        Ok(extents.into_iter().map(|extent| extent.intersect(group.extent)).collect())
     }
 
     fn add_rows(&mut self, file: &File, group: Group, chunks: &[TagChunk]) -> Result<()> {
@@ -147,9 +200,12 @@ impl Indexer<'_> {
         let wanted: Vec<bool> = self.index.accepted.iter().enumerate().map(is_wanted).collect();
         let context = &self.request.context;
         let sort = |draft: Draft| draft.sort(self.files, &self.slots, &wanted, self.spill, context);
-        for (held, pieces) in context.parallel(drafts, sort)? {
-            let block = self.index.blocks.len() as u32;
-            self.index.pieces.extend(pieces.into_iter().map(|piece| Piece { block, ..piece }));
+        self.shelf.rows.resize(self.slots.ids.len(), 0);
+        for (held, starts) in context.parallel(drafts, sort)? {
+            let lengths = starts.windows(2).map(|ends| (ends[1] - ends[0]) as usize);
+            self.shelf.rows.iter_mut().zip(lengths).for_each(|(rows, more)| *rows += more);
+            self.shelf.extent = Some(self.shelf.extent.unwrap_or(held.extent).hull(held.extent));
+            self.shelf.blocks.push(self.index.blocks.len() as u32);
             self.index.blocks.push(Block::Held(held));
         }
         Ok(())

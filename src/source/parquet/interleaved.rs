@@ -5,12 +5,11 @@ use std::ops::Range;
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 
-use super::index::Piece;
 use super::numbers::{Numbers, Words};
 use super::{File, Files, Group, TIMES};
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{Kept, Spill, common_prefix};
+use crate::frame::{Directory, Kept, Spill, common_prefix};
 use crate::source::Request;
 use crate::time::Interval;
 
@@ -21,6 +20,7 @@ const PIECE_ROWS: usize = 64;
 pub struct Held {
     /// The time column and then the fields, as far as they are wanted.
     pub columns: Vec<Option<Kept>>,
+    pub directory: Directory,
     pub extent: Interval,
 }
 
@@ -43,7 +43,7 @@ fn within(turns: &[Turn], rows: Range<usize>) -> impl Iterator<Item = Turn> {
 
 /// The selected tag sets, numbered in their own order.
 pub struct Slots {
-    ids: Vec<u32>,
+    pub ids: Vec<u32>,
     /// For each tag set, and one more, how many before it are selected.
     before: Vec<u32>,
 }
@@ -96,7 +96,7 @@ impl Draft {
     }
 
     pub fn is_full(&self, slots: &Slots, context: &Context) -> bool {
-        let most = (context.resources().memory_limit / 256 / context.threads()).min(64 * context.frame_rows());
+        let most = context.spare_rows_per_thread().min(64 * context.frame_rows());
         self.rows >= (PIECE_ROWS * slots.ids.len()).max(2 * context.frame_rows()).min(most)
     }
 
@@ -132,7 +132,7 @@ impl Draft {
         Ok(())
     }
 
-    /// A block with those of the file's numbers that are `wanted`, and the piece of each tag set in it.
+    /// A block with those of the file's numbers that are `wanted`, and the row at which each slot starts in it.
     pub fn sort(
         self,
         files: &Files,
@@ -140,7 +140,7 @@ impl Draft {
         wanted: &[bool],
         spill: &Spill,
         context: &Context,
-    ) -> Result<(Held, Vec<Piece>)> {
+    ) -> Result<(Held, Vec<u32>)> {
         context.reserve_cells(self.rows, wanted.iter().filter(|wanted| **wanted).count())?;
         let turns = self.groups.iter().flat_map(|(_, turns)| turns);
         let starts = starts(slots.ids.len(), turns.map(|turn| slots.among(&turn.ids)));
@@ -157,18 +157,15 @@ impl Draft {
             };
             columns.push(words.map(|words| spill.keep(words.into_array(numbers.ty))).transpose()?);
         }
-        let piece = |(slot, &tag_set): (usize, &u32)| {
-            let (start, time_start) = (starts[slot], time_starts.as_ref().unwrap_or(&starts)[slot]);
-            Piece { tag_set, block: 0, start, time_start, len: starts[slot + 1] - start }
-        };
-        let pieces = slots.ids.iter().enumerate().map(piece).filter(|piece| piece.len > 0).collect();
+        let both = starts.iter().zip(time_starts.as_ref().unwrap_or(&starts));
+        let directory = Directory::new(both.map(|(&values, &times)| (values, times)), spill)?;
         let extent = self.groups.iter().map(|(group, _)| group.extent).reduce(Interval::hull);
-        Ok((Held { columns, extent: extent.unwrap_or(Interval::ALL) }, pieces))
+        Ok((Held { columns, directory, extent: extent.unwrap_or(Interval::ALL) }, starts))
     }
 }
 
 /// Passes each page that `turns` touch to `visit`, with its first row, for as long as that returns true.
-fn each_page(
+pub fn each_page(
     (file, group, column): (&File, Group, usize),
     turns: &[Turn],
     context: &Context,

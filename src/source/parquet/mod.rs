@@ -236,7 +236,7 @@ impl Source for Files {
         let shares: Vec<&[Group]> = groups.chunks(groups.len().div_ceil(request.context.threads()).max(1)).collect();
         let spill = Spill::new(&request.context);
         let indexes = request.context.parallel(shares, |groups| index::Index::build(&self, groups, request, &spill))?;
-        let listing = listing::Listing::new(&self, indexes);
+        let listing = listing::Listing::new(&self, indexes, index::stripe_rows(request));
         Ok(Arc::new(series::Selected { files: self, request: request.clone(), listing }))
     }
 }

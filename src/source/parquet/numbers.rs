@@ -3,15 +3,12 @@
 use std::sync::Arc;
 
 use arrow::buffer::NullBuffer;
-use bytes::Bytes;
 use parking_lot::Mutex;
 use parquet::basic::{Encoding, Type as Physical};
-use parquet::column::page::PageReader;
 use parquet::data_type::{BoolType, DoubleType, FloatType, Int32Type, Int64Type};
-use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::hybrid::{self, damaged};
-use super::pages::{Chunk, DataPage, unreadable};
+use super::pages::{Chunk, DataPage, Reader};
 use super::{File, Group, NumberColumn};
 use crate::diagnostic::{Result, invalid};
 use crate::frame::{Array, Data, Type};
@@ -35,18 +32,18 @@ pub struct Numbers {
     pub starts: Vec<usize>,
     dictionary: Mutex<Option<Arc<Vec<u64>>>>,
     /// A reader, and the data page that it has come to. Starting a decompressor is slow, so it is used again.
-    cursor: Mutex<Option<(SerializedPageReader<Bytes>, usize)>>,
+    cursor: Mutex<Option<(Reader, usize)>>,
 }
 
 impl Numbers {
     pub fn open(file: &File, group: Group, column: usize) -> Result<Numbers> {
         let column = file.numbers[column];
         let (mut reader, mut starts) = (file.chunk(group, column.position).reader()?, vec![0]);
-        while let Some(page) = reader.peek_next_page().map_err(unreadable)? {
+        while let Some(page) = reader.peek()? {
             if !page.is_dict {
                 starts.push(starts[starts.len() - 1] + page.num_levels.or(page.num_rows).ok_or_else(damaged)?);
             }
-            reader.skip_next_page().map_err(unreadable)?;
+            reader.skip()?;
         }
         let (dictionary, cursor) = Default::default();
         (starts.last() == Some(&group.rows))
@@ -94,11 +91,11 @@ impl Numbers {
     fn decompress(&self, chunk: Chunk, number: usize) -> Result<DataPage> {
         let cursor = self.cursor.lock().take().filter(|(_, next)| *next <= number);
         let (mut reader, mut next) = cursor.map_or_else(|| chunk.reader().map(|reader| (reader, 0)), Ok)?;
-        while let Some(page) = reader.peek_next_page().map_err(unreadable)?.filter(|it| it.is_dict || next < number) {
+        while let Some(page) = reader.peek()?.filter(|it| it.is_dict || next < number) {
             next += usize::from(!page.is_dict);
-            reader.skip_next_page().map_err(unreadable)?;
+            reader.skip()?;
         }
-        let page = reader.get_next_page().map_err(unreadable)?.ok_or_else(damaged)?;
+        let page = reader.read()?.ok_or_else(damaged)?;
         *self.cursor.lock() = Some((reader, number + 1));
         chunk.open(page)
     }
@@ -107,7 +104,7 @@ impl Numbers {
         match &mut *self.dictionary.lock() {
             Some(known) => Ok(known.clone()),
             vacant => {
-                let page = chunk.reader()?.get_next_page().map_err(unreadable)?;
+                let page = chunk.reader()?.read()?;
                 let page = page.filter(|page| page.is_dictionary_page()).ok_or_else(damaged)?;
                 Ok(vacant.insert(self.plain(chunk, page.buffer(), page.num_values() as usize)?.into()).clone())
             }

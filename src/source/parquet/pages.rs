@@ -38,9 +38,26 @@ pub struct DataPage {
     pub values: Bytes,
 }
 
+/// Goes through the pages of a chunk, whose headers may be damaged.
+pub struct Reader(SerializedPageReader<Bytes>);
+
+impl Reader {
+    pub fn peek(&mut self) -> Result<Option<PageMetadata>> {
+        guard_decoder(|| self.0.peek_next_page().map_err(unreadable))
+    }
+
+    pub fn skip(&mut self) -> Result<()> {
+        guard_decoder(|| self.0.skip_next_page().map_err(unreadable))
+    }
+
+    pub fn read(&mut self) -> Result<Option<Page>> {
+        guard_decoder(|| self.0.get_next_page().map_err(unreadable))
+    }
+}
+
 impl Chunk<'_> {
-    pub fn reader(self) -> Result<SerializedPageReader<Bytes>> {
-        SerializedPageReader::new(self.file.clone(), self.meta, self.rows, None).map_err(unreadable)
+    pub fn reader(self) -> Result<Reader> {
+        SerializedPageReader::new(self.file.clone(), self.meta, self.rows, None).map(Reader).map_err(unreadable)
     }
 
     pub fn open(self, page: Page) -> Result<DataPage> {

@@ -9,7 +9,7 @@ use super::index::{Block, Piece};
 use super::listing::Listing;
 use super::{Fields, Files, TIMES};
 use crate::diagnostic::Result;
-use crate::frame::{Array, Builder, Column, Frame, Kept, TIME, VALUE};
+use crate::frame::{Array, Builder, Column, Frame, Kept, TIME, VALUE, offsets_of};
 use crate::source::{Request, SeriesSet, cuts_between};
 use crate::time::Interval;
 
@@ -43,11 +43,10 @@ impl Selected {
         &self.listing.blocks[number as usize].0
     }
 
-    fn extent(&self, piece: &Piece) -> Interval {
-        match self.block(piece.block) {
-            Block::Stored(group) => group.extent,
-            Block::Held(held) => held.extent,
-        }
+    /// Whether all of a piece's rows are known to lie in `range`.
+    fn is_inside(&self, piece: &Piece, range: Interval) -> bool {
+        let is_proven = !matches!(self.block(piece.block), Block::Stored(group, _) if !group.inside);
+        is_proven && self.listing.extent(piece).intersect(range) == self.listing.extent(piece)
     }
 
     /// One column of some pieces, end to end. Pieces that adjoin are read together.
@@ -74,7 +73,7 @@ impl Selected {
                         }
                     }
                 }
-                (Block::Stored(group), chunks) => {
+                (Block::Stored(group, _), chunks) => {
                     let (file, mut recent) = (&self.files.files[group.file], None);
                     for (_, rows) in run {
                         let read = chunks[column].read(
@@ -111,18 +110,15 @@ impl Selected {
     /// Series that share a frame of keys, and so a column of values.
     fn frame(&self, ids: &[u32], range: Interval) -> Result<Frame> {
         let series: Vec<_> = ids.iter().map(|&id| &self.listing.series[id as usize]).collect();
-        let (mut pieces, mut offsets) = (Vec::<Piece>::new(), vec![0]);
-        for &id in ids {
-            let first = pieces.len();
-            pieces.extend(self.listing.pieces(id).iter().filter(|it| !self.extent(it).intersect(range).is_empty()));
-            offsets.push(offsets[offsets.len() - 1] + pieces[first..].iter().map(|it| it.len as usize).sum::<usize>());
-        }
+        // Without times, a piece that spans a cut cannot be divided, and goes to the side on which it starts.
+        let pieces = self.listing.pieces(ids, |extent| {
+            !extent.intersect(range).is_empty() && (self.request.needs_time || range.contains(extent.start))
+        })?;
+        let range = if self.request.needs_time { range } else { self.request.range };
+        let rows = |at: u32| pieces.of(at).iter().map(|piece| piece.len as usize).sum();
+        let (offsets, pieces) = (offsets_of((0..ids.len() as u32).map(rows)), pieces.all);
         self.request.context.reserve_cells(offsets[series.len()], 2)?;
-        let is_inside = |piece: &Piece| {
-            let proven = !matches!(self.block(piece.block), Block::Stored(group) if !group.inside);
-            proven && self.extent(piece).intersect(range) == self.extent(piece)
-        };
-        let inside = pieces.iter().all(is_inside);
+        let inside = pieces.iter().all(|piece| self.is_inside(piece, range));
         let values = self.column(&pieces, series[0].column as usize)?;
         let keys = self.listing.keys[series[0].key.frame as usize]
             .take_tables(&series.iter().map(|it| it.key.table).collect::<Vec<_>>());
@@ -155,7 +151,7 @@ impl Selected {
         let mut kept = arrow::array::BooleanBufferBuilder::new(0);
         for run in pieces.chunk_by(|a, b| a.block == b.block) {
             match self.block(run[0].block) {
-                Block::Stored(group) if !group.inside => {
+                Block::Stored(group, _) if !group.inside => {
                     let array = self.column(run, TIMES)?;
                     let times = array.times().map_or(&[][..], |times| times);
                     kept.append_buffer(
@@ -176,13 +172,13 @@ impl SeriesSet for Selected {
     }
 
     fn size(&self, series: u32) -> (usize, Interval) {
-        let pieces = self.listing.pieces(series);
-        let extent = pieces.iter().map(|piece| self.extent(piece)).reduce(Interval::hull);
-        (pieces.iter().map(|piece| piece.len as usize).sum(), extent.unwrap_or(self.request.range))
+        self.listing.size(series).unwrap_or((0, self.request.range))
     }
 
     fn cuts(&self, series: u32, piece_rows: usize) -> Vec<i64> {
-        cuts_between(self.listing.pieces(series).iter().map(|it| (self.extent(it), it.len as usize)), piece_rows)
+        // A failure will come again when the series is read.
+        let pieces = self.listing.pieces(&[series], |extent| !extent.is_empty()).unwrap_or_default().all;
+        cuts_between(pieces.iter().map(|it| (self.listing.extent(it), it.len as usize)).collect(), piece_rows)
     }
 
     fn read(&self, series: &[u32], range: Interval) -> Result<Vec<Frame>> {

@@ -1,11 +1,10 @@
 //! Decodes a column of tags into small codes: as runs if they are long, and otherwise row by row.
 
 use arrow::buffer::NullBuffer;
-use parquet::column::page::PageReader;
 use parquet::data_type::ByteArrayType;
 
 use super::hybrid::{self, Stretch, Stretches, damaged};
-use super::pages::{Chunk, DataPage, unreadable};
+use super::pages::{Chunk, DataPage};
 use crate::diagnostic::{Result, invalid};
 use crate::frame::Interner;
 
@@ -37,7 +36,7 @@ impl TagChunk {
             str::from_utf8(bytes).map(|text| codes.intern(text)).map_err(|_| invalid!("a string is not UTF-8"))
         };
         let (mut reader, mut dictionary, mut pages) = (chunk.reader()?, Vec::new(), Vec::new());
-        while let Some(page) = reader.get_next_page().map_err(unreadable)? {
+        while let Some(page) = reader.read()? {
             if page.is_dictionary_page() {
                 let mut rest = &page.buffer()[..];
                 for _ in 0..page.num_values() {

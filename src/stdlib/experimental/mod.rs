@@ -4,10 +4,12 @@ mod diff;
 mod on_value;
 mod reshape;
 
+use std::sync::Arc;
+
 use crate::diagnostic::{ErrorKind, Result};
 use crate::eval::{Builtin, Call, Package};
 use crate::frame::{Blanks, Type};
-use crate::plan::{KeyChange, Transform};
+use crate::plan::{KeyChange, Op, Scan, Transform, rebuild};
 use crate::stdlib::promql::{TIME_JOIN, time_join};
 use crate::store::Staged;
 use crate::value::{Record, Value};
@@ -48,16 +50,29 @@ fn builtins() -> Vec<Builtin> {
             "chain",
             "(first: stream[A], second: stream[B]) => stream[B] where A: Record, B: Record",
             "Runs `first` now, so that `second` sees what it writes, and gives `second`.",
-            |call| {
-                call.collect(&call.get("first")?)?;
-                Staged::commit_early(&call.session.context(), call.session.host.store())?;
-                call.get::<&Value>("second").cloned()
-            },
+            chain,
         ),
         Builtin::scalar("objectKeys", "(o: A) => [string] where A: Record", "The names of a record's fields.", |it| {
             Ok(Value::Array(it.get::<&Record>("o")?.names().cloned().map(Value::Str).collect()))
         }),
     ]
+}
+
+/// Writes wait for the end of the script, so `second` reads them from where they are staged.
+fn chain(call: &Call) -> Result<Value> {
+    call.collect(&call.get("first")?)?;
+    let (context, mut failure) = (call.session.context(), Ok(()));
+    let mut second = rebuild(&[call.get("second")?], |_, node| {
+        let Op::Scan(scan) = &node.op else { return node };
+        match Staged::over(&context, call.session.host.store(), &scan.bucket, scan.source.clone()) {
+            Ok(source) if !Arc::ptr_eq(&source, &scan.source) => {
+                return node.replace(Op::Scan(Scan { source, ..scan.clone() }), Vec::new());
+            }
+            outcome => failure = failure.clone().and(outcome.map(drop)),
+        }
+        node
+    });
+    failure.map(|()| second.remove(0).into())
 }
 
 fn catch(call: &Call) -> Result<Value> {

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use millrace::codec::read::{Dataset, Import, Options};
 use millrace::context::{Cancel, Context, Resources};
 
-use super::{describe, folder, options, query, read, read_with};
+use super::{READ_ALL, describe, folder, options, query, read, read_with};
 
 const WIDE: &str =
     "when,host,user_id,zip,load,note\n2024-01-02,a,7,02134,2,\n2024-01-01,a,7,02134,1.5,\n2024-01-01,,8,10001,3,\n";
@@ -115,4 +115,14 @@ fn an_import_names_the_rows_that_collide() {
         dataset.find_repeat(&series, &context).unwrap().unwrap(),
         "body, line 2 and body, line 4 are both _field=v, _measurement=b, host=b at 1970-01-01T00:00:00Z"
     );
+}
+
+#[test]
+fn an_empty_tag_is_absent_to_a_filter_that_is_applied_while_reading() {
+    let rows = r#"{"time": 1700000000, "dc": "", "v": 1.5}
+{"time": 1700000001, "dc": "x", "v": 2.5}"#;
+    let folder = folder(&[("a.ndjson.zst", &zstd::encode_all(rows.as_bytes(), 1).unwrap())]);
+    let script = format!("{READ_ALL} |> filter(fn: (r) => not exists r.dc)");
+    let found = query(folder.path(), "a.ndjson.zst", &Options::default(), &script);
+    assert!(found.contains("1.5") && !found.contains("2.5"), "{found}");
 }

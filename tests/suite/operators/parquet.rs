@@ -13,6 +13,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 
 use super::data::{Series, engine, random_series, source};
+use super::rules::{answer, pipeline};
 use crate::support::run_on;
 
 const TAGS: [&str; 4] = ["_field", "_measurement", "host", "rack"];
@@ -79,6 +80,59 @@ fn pages_give_the_series_that_were_written() {
             let answer = |bucket| run_on(engine, &format!("from(bucket: \"{bucket}\") |> {query}"));
             assert_eq!(answer("file"), answer("memory"), "seed {seed}: {query}");
         }
+    }
+}
+
+#[test]
+fn long_series_are_read_in_pieces_without_changing_any_pipeline() {
+    let (folder, plain) = (tempfile::tempdir().unwrap(), engine(1 << 16, 1, false));
+    let (mut tight, mut answered) = ([engine(1, 2, true), engine(2, 2, true)], 0);
+    tight[1].resources.memory_limit = 5 << 10;
+    let cases = std::env::var("MILLRACE_TEST_CASES").map_or(200, |count| count.parse().unwrap());
+    for seed in 0..cases {
+        let random = &mut Rng::with_seed(seed);
+        let (mut series, path) = (random_series(random), folder.path().join(format!("{seed}.parquet")));
+        let has_rack = random.bool();
+        series.retain(|series| has_rack == (series.tags.len() == TAGS.len()));
+        write(&series, &path, random);
+        plain.mount("b", source(&series));
+        let script = pipeline(random);
+        let Some(expected) = answer(&plain, &script) else { continue };
+        for engine in &tight {
+            engine.mount("b", open(std::slice::from_ref(&path), &layout(Fields::Long)).unwrap().unwrap());
+            match answer(engine, &script) {
+                Some(found) => {
+                    assert_eq!(found, expected, "seed {seed}: {script}");
+                    answered += 1;
+                }
+                None => assert!(run_on(engine, &script).contains("more memory"), "seed {seed}: {script}"),
+            }
+        }
+    }
+    assert!(answered > cases * 5 / 4, "only {answered} pipelines ran");
+}
+
+#[test]
+fn windows_of_long_series_are_joined_in_pieces() {
+    let (plain, mut tight) = (engine(1 << 16, 1, false), engine(2, 2, true));
+    tight.resources.memory_limit = 8 << 10;
+    for seed in 0..40 {
+        let random = &mut Rng::with_seed(seed);
+        let data = source(&random_series(random));
+        let mut side = |field| {
+            let (every, stamp) = (random.u8(1..9), random.choice(["_start", "_stop"]).unwrap());
+            let (reducer, empty) = (random.choice(["sum", "last", "spread"]).unwrap(), random.bool());
+            format!(
+                r#"from(bucket: "b") |> range(start: 1, stop: 37)
+                |> filter(fn: (r) => r._field == "{field}" and exists r.rack and r._value > 1.0) |> drop(columns: ["_field"])
+                |> aggregateWindow(every: {every}s, fn: {reducer}, createEmpty: {empty}, timeSrc: "{stamp}")"#
+            )
+        };
+        let join = "fn: (left, right) => ({left with other: right._value})";
+        let join = format!("promql.join(left: {}, right: {}, {join})", side("a"), side("b"));
+        let script = format!("import \"internal/promql\"\n{join}");
+        [&plain, &tight].iter().for_each(|engine| engine.mount("b", data.clone()));
+        assert_eq!(run_on(&tight, &script), run_on(&plain, &script), "seed {seed}: {script}");
     }
 }
 
@@ -169,6 +223,19 @@ fn a_damaged_file_is_an_error_or_an_answer_but_no_panic() {
         failures += usize::from(engine.query("from(bucket: \"b\") |> range(start: 0, stop: 40)").is_err());
     }
     assert!(failures > 10);
+}
+
+#[test]
+fn a_page_of_another_kind_than_its_header_is_an_error() {
+    let (folder, engine) = (tempfile::tempdir().unwrap(), engine(64, 1, true));
+    let (path, random) = (folder.path().join("a.parquet"), &mut Rng::with_seed(1));
+    write(&random_series(random), &path, random);
+    let mut bytes = std::fs::read(&path).unwrap();
+    // The first header follows the magic number, and starts with its kind: 0 for data and 6 for data of version 2.
+    bytes[5] = if bytes[5] == 0 { 6 } else { 0 };
+    std::fs::write(&path, bytes).unwrap();
+    engine.mount("b", open(&[path], &layout(Fields::Long)).unwrap().unwrap());
+    assert!(run_on(&engine, "from(bucket: \"b\") |> range(start: 0, stop: 40)").contains("damaged"));
 }
 
 #[test]

@@ -33,6 +33,8 @@ const STEPS: &[&str] = &[
     r#"cumulativeSum() |> filter(fn: (r) => r.rack == "r1" or r._field == "b")"#,
     r#"filter(fn: (r) => r.host != "all" and r.host != "up" and r.host != "h2")"#,
     r#"window(every: 10s, period: 15s)"#,
+    r#"aggregateWindow(every: 3s, fn: max, timeSrc: "_start")"#,
+    r#"filter(fn: (r) => r._value > 3.0) |> aggregateWindow(every: 2s, offset: 1s, fn: spread)"#,
     r#"twice()"#,
     r#"selfJoin()"#,
 ];
@@ -46,7 +48,7 @@ selfJoin = (t=<-) =>
     promql.join(left: t, right: t |> limit(n: 20), fn: (left, right) => ({left with _value: left._value + right._value}))
 from(bucket: "b") |> range(start: 2, stop: 38)"#;
 
-fn pipeline(random: &mut Rng) -> String {
+pub fn pipeline(random: &mut Rng) -> String {
     let mut steps: Vec<String> = (0..random.usize(0..4)).map(|_| random.choice(STEPS).unwrap().to_string()).collect();
     let reducer = random.choice(REDUCERS).unwrap();
     let groups: Vec<_> = STEPS.iter().filter(|step| step.starts_with("group")).collect();
@@ -61,7 +63,7 @@ fn pipeline(random: &mut Rng) -> String {
 }
 
 /// Fusion may move a column, and a failure may be met in another table first.
-fn answer(engine: &millrace::Engine, script: &str) -> Option<String> {
+pub fn answer(engine: &millrace::Engine, script: &str) -> Option<String> {
     let mut results = engine.query(script).ok()?;
     results[0].frames.iter_mut().for_each(|frame| *frame = frame.clone().sorted_by_name());
     Some(results[0].to_string())
@@ -79,7 +81,7 @@ fn rules_keep_results() {
         answered += 1;
         for (number, engine) in engines.iter().enumerate().skip(1) {
             let found = answer(engine, &script).unwrap_or_else(|| run_on(engine, &script));
-            let difference = found.lines().zip(expected.lines()).position(|(a, b)| a != b).unwrap_or(0);
+            let difference = found.lines().zip(expected.lines()).take_while(|(a, b)| a == b).count();
             let around =
                 |text: &str| text.lines().skip(difference.saturating_sub(2)).take(6).collect::<Vec<_>>().join("\n");
             assert!(

@@ -89,6 +89,19 @@ fn the_second_of_a_chain_reads_what_the_first_wrote() {
 }
 
 #[test]
+fn a_chain_overwrites_once_and_commits_with_its_script() {
+    let (store, doubled) = (raw(), format!("{READ} |> map(fn: (r) => ({{r with _value: r._value + r._value}}))"));
+    let (engine, before) = (engine_on(&store), read(&store, "raw"));
+    let chain =
+        format!("import \"experimental\"\nexperimental.chain(first: {doubled} |> to(bucket: \"raw\"), second: {READ})");
+    assert!(engine.query(&format!("{chain} |> map(fn: (r) => ({{r with _value: die(msg: \"no\")}}))")).is_err());
+    assert_eq!(read(&store, "raw"), before);
+    let seen = run_on(&engine, &chain);
+    assert!(seen.ends_with("02Z, 6\n"), "{seen}");
+    assert_eq!(run_on(&engine, READ), seen);
+}
+
+#[test]
 fn nothing_is_written_without_leave() {
     let (store, script) = (raw(), format!(r#"{READ} |> to(bucket: "out")"#));
     let engine = engine_on(&store);
