@@ -272,7 +272,9 @@ fn apply(node: &Plan, mut inputs: Vec<Vec<Frame>>, samples: &[Vec<Frame>; 2], co
         }
         Op::Project(projection) => rekey(input(), context, |frame| Ok((project(frame, projection)?, Names::NONE))),
         Op::Map(record) => rowwise::map(input(), record, context),
-        Op::Group(group) => rowwise::group(input(), group, context),
+        Op::Group(group) => {
+            rowwise::group(input().iter().map(|it| rowwise::groupable(it, group)).collect(), group, context)
+        }
         Op::Limit(limit) => Ok(input().iter().map(|frame| rowwise::limit(frame, *limit)).collect()),
         Op::Window(spec) => window::window(input(), spec, context),
         Op::Unwindow(spec) => window::unwindow(input(), spec, context),

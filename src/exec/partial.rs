@@ -20,6 +20,7 @@ use crate::plan::{Aggregate, CustomReducer, Group, Reduced, Reducer, Window};
 const WEIGHT: &str = "\0weight";
 
 pub fn shrink(frame: &Frame, spec: &Aggregate, context: &Context) -> Result<Frame> {
+    let frame = &spec.group.as_ref().map_or(frame.clone(), |group| rowwise::groupable(frame, group));
     let window = spec.window.as_ref().map(|window| Window { create_empty: false, ..window.clone() });
     if spec.reducer.selects() {
         return contenders(frame, spec, window, context);

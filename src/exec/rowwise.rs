@@ -90,6 +90,13 @@ pub fn map_columns(mapped: Vec<(Vec<Column>, Frame)>, context: &Context) -> Resu
     })
 }
 
+/// A table without rows has no value outside its key, even for a column that is held once for each table.
+pub fn groupable(frame: &Frame, group: &Group) -> Frame {
+    let needs_rows = frame.columns().iter().any(|column| !column.is_key() && group.key.contains(&column.name));
+    if needs_rows { frame.without_empty_tables() } else { frame.clone() }
+}
+
+/// Regroups [`groupable`] tables.
 pub fn group(frames: Vec<Frame>, group: &Group, context: &Context) -> Result<Vec<Frame>> {
     regroup(frames, context, |frame| {
         let used = frame.columns().iter().filter(|it| group.key.contains(&it.name) || group.carried.contains(&it.name));
