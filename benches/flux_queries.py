@@ -157,13 +157,13 @@ QUERIES = [
     ),
     Query(
         "Moving average",
-        "used |> movingAverage(n: 20) |> max()",
+        "used |> movingAverage(n: 10) |> max()",
         fold_sql(
             f"select avg(_value) over w _value, count(*) over w n, {BY} from used"
-            f" window w as (partition by {BY} order by _time rows 19 preceding)",
-            "max(_value) filter (n = 20)",
+            f" window w as (partition by {BY} order by _time rows 9 preceding)",
+            "max(_value) filter (n = 10)",
         ),
-        lambda field: per_series(field("used"), VALUE.rolling_mean(20).max()),
+        lambda field: per_series(field("used"), VALUE.rolling_mean(10).max()),
     ),
     Query(
         "Derivative",

@@ -22,10 +22,10 @@ use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{Blanks, Frame, Names, START, STOP, TIME, in_key_order, merge_equal_keys, rekey};
-use crate::plan::{Aggregate, Group, KeyChange, Measurements, NodeId, Op, Plan, Scan, consumers, id, topological};
+use crate::frame::{Blanks, Frame, Names, START, STOP, in_key_order, merge_equal_keys, rekey};
+use crate::plan::{Aggregate, KeyChange, Measurements, NodeId, Op, Plan, Scan, consumers, id, topological};
 use crate::time::Interval;
-use pieces::{Tiles, is_local_in_time, shrunk};
+use pieces::{Steps, Tiles, is_local_in_time, shrunk};
 pub use reducers::{float_sum, reduce};
 pub use rowwise::{map_columns, project};
 pub use sort::sort;
@@ -168,7 +168,7 @@ impl Executor {
         let context = self.context.clone();
         let (stable, mut exact) = surviving_keys(&plan.op, &inputs);
         let (mut blanks, mut required, mut watch) = (Blanks::Distinct, Vec::new(), None);
-        let (mut samples, mut is_two_step, mut tiles) = ([Vec::new(), Vec::new()], false, None);
+        let (mut samples, mut tiles, mut steps) = ([Vec::new(), Vec::new()], None, Steps::One);
         let keeps_keys = |input: &Stream| input.keys[0].keys().all(|key| stable.contains(&key.name));
         match &plan.op {
             Op::MergeJoin(join) => {
@@ -182,23 +182,19 @@ impl Executor {
                 if exact && keeps_keys(&inputs[0]) && self.may_read_twice {
                     tiles = Tiles::new(spec, &inputs[0], &context);
                 }
-                let has_long = || (0..inputs[0].parts.len() as u32).any(|id| inputs[0].is_long(id, &context));
-                is_two_step = spec.group.is_some() || spec.is_mergeable() && has_long();
-                if is_two_step {
+                steps = Steps::of(spec, &inputs[0], &context);
+                if steps != Steps::One {
                     inputs = vec![shrunk(inputs.remove(0), spec.clone(), plan.site, meter.clone(), context.clone())];
                 }
-                // With few rows left of each table, reading in stored order beats reading group by group.
-                let is_by_table = |group: &Group| spec.window.is_none() && !group.key.contains(TIME);
-                if spec.group.as_ref().is_some_and(|it| inputs[0].rows() < context.spare_rows() || is_by_table(it)) {
-                    inputs = vec![Stream::held(inputs[0].collect(&context)?, &context)?];
-                    exact = false;
+                if steps == Steps::TwoApart {
+                    (inputs, exact) = (vec![Stream::listed(inputs[0].collect(&context)?)], false);
                 }
             }
             _ => {}
         }
         let before = inputs[0].parts.len();
         let Aligned { keys, parts, intact, cuts, read } = match &inputs[..] {
-            [only] if keeps_keys(only) => {
+            [only] if steps != Steps::TwoApart && keeps_keys(only) => {
                 let Stream { mut keys, parts, cuts, read, .. } = only.clone();
                 let read = Arc::new(move |ids: &[u32], range| Ok(vec![read(ids, range)?]));
                 Aligned { keys: keys.remove(0), parts, intact: true, cuts, read }
@@ -221,7 +217,7 @@ impl Executor {
                 None => (node.clone(), read(ids, range)?),
             };
             let output = meter.time(|| match &node.op {
-                Op::Aggregate(spec) if is_two_step => {
+                Op::Aggregate(spec) if steps != Steps::One => {
                     partial::finish(inputs.remove(0), spec, &context).map_err(|error| node.site.blame(error))
                 }
                 _ => apply(&node, inputs, &samples, &context),

@@ -30,6 +30,29 @@ pub fn is_local_in_time(op: &Op) -> bool {
     }
 }
 
+/// How an aggregate is computed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Steps {
+    One,
+    /// Each partition is [`shrunk`] as it is read.
+    Two,
+    /// The whole input is shrunk first. With few rows left, reading in stored order beats reading group by group.
+    TwoApart,
+}
+
+impl Steps {
+    pub fn of(spec: &Aggregate, input: &Stream, context: &Context) -> Steps {
+        let has_long = || (0..input.parts.len() as u32).any(|id| input.is_long(id, context));
+        match &spec.group {
+            Some(group) if spec.window.is_none() && !group.key.contains(TIME) => Steps::TwoApart,
+            Some(_) if input.rows() < context.spare_rows() => Steps::TwoApart,
+            Some(_) => Steps::Two,
+            None if spec.is_mergeable() && has_long() => Steps::Two,
+            None => Steps::One,
+        }
+    }
+}
+
 /// The first step of a two-step aggregate, on each batch or on each piece of a long one.
 pub fn shrunk(input: Stream, spec: Aggregate, site: Site, meter: Meter, context: Context) -> Stream {
     let whole = input.clone();

@@ -36,7 +36,6 @@ pub struct Stream {
 pub struct Part {
     /// An estimate of the rows that must be read to compute it.
     pub rows: usize,
-
     /// Partitions with close places are stored close together.
     pub place: u32,
 }
@@ -55,6 +54,11 @@ pub struct Aligned {
 impl Stream {
     /// Tables that are already in memory.
     pub fn held(frames: Vec<Frame>, context: &Context) -> Result<Stream> {
+        Stream::listed(frames).by_common_keys(context)
+    }
+
+    /// As [`Stream::held`] without the invariant, and so only for [`align`].
+    pub fn listed(frames: Vec<Frame>) -> Stream {
         let tables = tables_of(&frames);
         let part = |(place, at): (usize, &TableRef)| {
             let rows = frames[at.frame as usize].range(at.table as usize).len();
@@ -69,7 +73,7 @@ impl Stream {
             };
             Ok(wanted.chunk_by(|a, b| a.frame == b.frame).map(take).collect())
         };
-        Stream { keys, parts, exact: true, cuts: None, read: Arc::new(read) }.by_common_keys(context)
+        Stream { keys, parts, exact: true, cuts: None, read: Arc::new(read) }
     }
 
     /// Establishes the invariant for a list of tables whose keys may have different columns.

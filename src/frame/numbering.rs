@@ -45,7 +45,10 @@ impl Numbering {
         }
         let number = table.len() as u32;
         keys.extend_from_slice(key);
-        table.insert_unique(hash, (key[0], number), |&(_, number)| hash_of(&keys[number as usize * width..][..width]));
+        table.insert_unique(hash, (key[0], number), |&(first, number)| match width {
+            1 => hash_of(&[first]),
+            _ => hash_of(&keys[number as usize * width..][..width]),
+        });
         number
     }
 

@@ -133,7 +133,14 @@ impl Ranks {
             };
         }
         let (mut numbering, mut ids) = (Numbering::new(1), Vec::with_capacity(words.len()));
-        numbering.number_all(words, |numbers| ids.extend(numbers));
+        /// A table of more words than this no longer fits in the cache.
+        const CACHED_WORDS: usize = 1 << 14;
+        for some in words.chunks(CACHED_WORDS / 4) {
+            if numbering.count() > CACHED_WORDS.max(words.len() / 16) {
+                return Ranks::by_sorting(words);
+            }
+            numbering.number_all(some, |numbers| ids.extend(numbers));
+        }
         if !numbering.keys().is_sorted() {
             let mut distinct: Vec<(u64, u32)> = numbering.keys().iter().copied().zip(0..).collect();
             sort_pairs(&mut distinct, &mut Vec::new());
@@ -142,6 +149,17 @@ impl Ranks {
             ids.iter_mut().for_each(|id| *id = rank_of[*id as usize]);
         }
         Ranks { ids, count: numbering.count() }
+    }
+
+    fn by_sorting(words: &[u64]) -> Ranks {
+        let mut pairs: Vec<(u64, u32)> = words.iter().copied().zip(0..).collect();
+        sort_pairs(&mut pairs, &mut Vec::new());
+        let (mut ids, mut previous, mut rank) = (vec![0; words.len()], pairs[0].0, 0);
+        for (word, position) in pairs {
+            rank += u32::from(word != std::mem::replace(&mut previous, word));
+            ids[position as usize] = rank;
+        }
+        Ranks { ids, count: rank as usize + 1 }
     }
 
     pub fn all_distinct(&self) -> bool {

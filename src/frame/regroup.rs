@@ -200,6 +200,12 @@ pub fn concat_tables(frames: &[Frame], groups: &[&[TableRef]]) -> Result<Frame> 
     let starts = offsets_of(groups.iter().map(|group| group.len()));
     let ends = offsets_of(pieces.iter().map(|&(slot, table)| involved[slot].range(table).len()));
     let offsets: Vec<usize> = starts.iter().map(|&piece| ends[piece]).collect();
+    // Where most tables are wanted, one gather from all of them beats a copy for each.
+    let first_tables = offsets_of(involved.iter().map(|frame| frame.tables()));
+    let gathers = unmerged && first_tables[involved.len()] <= 2 * pieces.len();
+    let tables: Vec<u32> =
+        pieces.iter().filter(|_| gathers).map(|&(slot, table)| (first_tables[slot] + table) as u32).collect();
+    let has_single_rows = gathers && involved.iter().all(|frame| frame.ranges().all(|rows| rows.len() == 1));
     let merge = |(name, ty): (Name, Type)| {
         let parts: Vec<Option<&Column>> = involved.iter().map(|frame| frame.column(&name)).collect();
         let all = |role| parts.iter().all(|part| part.is_some_and(|column| column.role == role));
@@ -210,6 +216,10 @@ pub fn concat_tables(frames: &[Frame], groups: &[&[TableRef]]) -> Result<Frame> 
         } else {
             Role::Row
         };
+        if gathers && all(role) && (role != Role::Row || has_single_rows) {
+            let array = Array::concat(ty, parts.iter().flatten().map(|column| &column.array)).take(&tables);
+            return Column { name, role, array };
+        }
         let mut builder = Builder::with_capacity(ty, if role == Role::Row { ends[pieces.len()] } else { groups.len() });
         let mut append = |&(slot, table): &(usize, usize)| {
             let rows = involved[slot].range(table);
@@ -223,13 +233,6 @@ pub fn concat_tables(frames: &[Frame], groups: &[&[TableRef]]) -> Result<Frame> 
         };
         match role {
             Role::Row => pieces.iter().for_each(append),
-            _ if unmerged => {
-                for run in pieces.chunk_by(|a, b| a.0 == b.0 && a.1 + 1 == b.1) {
-                    parts[run[0].0]
-                        .iter()
-                        .for_each(|column| builder.extend(&column.array, run[0].1..run[0].1 + run.len()));
-                }
-            }
             _ => starts[..groups.len()].iter().for_each(|&first| append(&pieces[first])),
         }
         Column { name, role, array: builder.finish() }

@@ -114,7 +114,13 @@ impl Draft {
         request: &Request,
     ) -> Result<()> {
         let is_selected = |turn: &Turn| !slots.among(&turn.ids).is_empty();
-        turns.retain(is_selected);
+        // Without a branch, since in a file of jittered times no processor can guess which turns are selected.
+        let mut kept = 0;
+        for at in 0..turns.len() {
+            turns[kept] = turns[at].clone();
+            kept += usize::from(is_selected(&turns[kept]));
+        }
+        turns.truncate(kept);
         if !group.inside {
             let mut inside = Vec::new();
             each_page((file, group, TIMES), &turns, &request.context, |first, page| {

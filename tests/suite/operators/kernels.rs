@@ -66,6 +66,20 @@ fn ranks_order_as_cells_do() {
 }
 
 #[test]
+fn many_distinct_words_are_ranked_in_order() {
+    let random = &mut Rng::with_seed(5);
+    for distinct in [100, 20_000, 1 << 40] {
+        let words: Vec<u64> = (0..60_000).map(|_| random.u64(0..distinct) * 1_000_003).collect();
+        let mut sorted = words.clone();
+        sorted.sort_unstable();
+        sorted.dedup();
+        let ranks = Ranks::of_words(&words);
+        assert_eq!(ranks.count, sorted.len());
+        assert!(ranks.ids.iter().map(|&id| sorted[id as usize]).eq(words));
+    }
+}
+
+#[test]
 fn pairs_sort_stably_however_their_words_are_spread() {
     let (random, scratch) = (&mut Rng::with_seed(3), &mut Vec::new());
     for _ in 0..300 {
