@@ -119,6 +119,11 @@ def ingest(server: Server, batches: list[bytes]) -> float:
     return time.perf_counter() - started
 
 
+def ingest_afresh(peer: bool, batches: list[bytes]) -> float:
+    with serve(peer) as server:
+        return ingest(server, batches)
+
+
 def flux(connection: http.client.HTTPConnection, script: str) -> float:
     """The last cell of the result."""
     return float(post(connection, "/api/v2/query", script.encode(), "application/vnd.flux").split(b",")[-1])
@@ -144,8 +149,9 @@ def compare_ingest(disks: int, steps: int, lines: int) -> None:
     for name, (by_time, wide) in layouts.items():
         batches, figures = bodies(table, by_time, wide, lines), []
         for peer in (False, True):
+            seconds = min(ingest_afresh(peer, batches) for _ in range(2))
             with serve(peer) as server:
-                seconds = ingest(server, batches)
+                seconds = min(seconds, ingest(server, batches))
                 time.sleep(IDLE_SECONDS)
                 idle, cpu, peak = server.megabytes(), server.cpu_seconds(), server.peak_mb()
                 assert count_points(server, peer, steps) == points

@@ -4,32 +4,26 @@ use std::sync::Arc;
 
 use super::{Request, SeriesSet, Source};
 use crate::diagnostic::Result;
-use crate::frame::{Frame, TIME, TableRef};
+use crate::frame::{Frame, TIME, TableRef, tables_of};
 use crate::time::Interval;
 
 /// Frames that already have the shape that [`SeriesSet::read`] gives.
 pub struct Loaded(pub Vec<Frame>);
 
-struct Selected {
+/// All the series, with their rows in a range.
+struct Ranged {
     all: Arc<Loaded>,
-    keys: Vec<Frame>,
     tables: Vec<TableRef>,
     range: Interval,
 }
 
 impl Source for Loaded {
     fn scan(self: Arc<Self>, request: &Request) -> Result<Arc<dyn SeriesSet>> {
-        let (mut keys, mut tables) = (Vec::new(), Vec::new());
-        for (position, frame) in self.0.iter().enumerate() {
-            let accepted: Vec<u32> = request.select(frame)?.set_indices_u32().collect();
-            keys.push(frame.with_single_rows([]).take_tables(&accepted));
-            tables.extend(accepted.into_iter().map(|table| TableRef { frame: position as u32, table }));
-        }
-        Ok(Arc::new(Selected { all: self, keys, tables, range: request.range }))
+        request.subset_of(Arc::new(Ranged { tables: tables_of(&self.0), all: self, range: request.range }))
     }
 }
 
-impl Selected {
+impl Ranged {
     /// All the times of a series' frame, and the positions of the series' rows in `range`.
     fn locate(&self, at: TableRef, range: Interval) -> (&[i64], std::ops::Range<usize>) {
         let frame = &self.all.0[at.frame as usize];
@@ -40,9 +34,9 @@ impl Selected {
     }
 }
 
-impl SeriesSet for Selected {
+impl SeriesSet for Ranged {
     fn keys(&self) -> &[Frame] {
-        &self.keys
+        &self.all.0
     }
 
     fn size(&self, series: u32) -> (usize, Interval) {

@@ -36,7 +36,7 @@ fn unlimited(threads: usize, cancel: Cancel) -> Result<Context> {
     Ok(Context::new(resources, cancel))
 }
 
-/// What this process has done so far.
+/// What this process has been asked to do so far.
 #[derive(Clone, Copy, Default)]
 struct Activity {
     commits: u64,

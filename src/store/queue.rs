@@ -22,20 +22,37 @@ impl<T, U> Default for Queue<T, U> {
     }
 }
 
-/// Passes the lead on, also if the leader panics.
-struct Lead<'a, T, U>(&'a Queue<T, U>);
+/// The items that one thread has taken on. It passes the lead on when dropped, also if that thread panics.
+pub struct Group<'a, T, U> {
+    queue: &'a Queue<T, U>,
+    members: Vec<(T, Sender<Turn<U>>)>,
+}
 
-impl<T, U> Drop for Lead<'_, T, U> {
+impl<T, U> Group<'_, T, U> {
+    /// The item at `position`. Past the end, those that have arrived meanwhile join the group.
+    pub fn get(&mut self, position: usize) -> Option<&T> {
+        if position == self.members.len() {
+            self.members.append(&mut self.queue.0.lock().waiting);
+        }
+        self.members.get(position).map(|(item, _)| item)
+    }
+
+    pub fn items(&self) -> impl ExactSizeIterator<Item = &T> {
+        self.members.iter().map(|(item, _)| item)
+    }
+}
+
+impl<T, U> Drop for Group<'_, T, U> {
     fn drop(&mut self) {
-        let mut state = self.0.0.lock();
+        let mut state = self.queue.0.lock();
         state.has_leader = state.waiting.first().is_some_and(|(_, turn)| turn.send(Turn::Lead).is_ok());
     }
 }
 
 impl<T, U> Queue<T, U> {
-    /// Waits until `work`, on this thread or another, has given the outcome for `item` among all that were waiting.
+    /// Waits until `work`, on this thread or another, has given the outcome for `item` among all in its group.
     /// There is none if it panicked.
-    pub fn submit(&self, item: T, work: impl FnOnce(&[&T]) -> Vec<U>) -> Option<U> {
+    pub fn submit(&self, item: T, work: impl FnOnce(&mut Group<T, U>) -> Vec<U>) -> Option<U> {
         let (sender, turns) = channel();
         let mut state = self.0.lock();
         state.waiting.push((item, sender));
@@ -44,10 +61,11 @@ impl<T, U> Queue<T, U> {
         if has_leader && let Turn::Done(outcome) = turns.recv().ok()? {
             return Some(outcome);
         }
-        let (lead, group) = (Lead(self), std::mem::take(&mut self.0.lock().waiting));
-        let outcomes = work(&group.iter().map(|(item, _)| item).collect::<Vec<_>>());
-        drop(lead);
-        group.into_iter().zip(outcomes).for_each(|((_, turn), outcome)| _ = turn.send(Turn::Done(outcome)));
+        let mut group = Group { queue: self, members: std::mem::take(&mut self.0.lock().waiting) };
+        let outcomes = work(&mut group);
+        let members = std::mem::take(&mut group.members);
+        drop(group);
+        members.into_iter().zip(outcomes).for_each(|((_, turn), outcome)| _ = turn.send(Turn::Done(outcome)));
         if let Turn::Done(outcome) = turns.recv().ok()? { Some(outcome) } else { None }
     }
 }

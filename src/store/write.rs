@@ -9,6 +9,7 @@ use super::catalog::Registry;
 use super::database::Kind;
 use super::encoding::bitmap_bytes;
 use super::pack::{Stretch, pack};
+use super::queue::Group;
 use super::selection::Selection;
 use super::{Bucket, BucketOptions, Region, Store, Transaction};
 use crate::codec::line_protocol::{Batch, Key, Keys, Points, Repeats};
@@ -71,16 +72,18 @@ impl Store {
     /// Writes durably, creating the bucket if need be. Writes from several threads share one commit.
     pub fn write(&self, bucket: &str, batch: Batch, options: WriteOptions) -> Result<Written> {
         self.0.points.fetch_add(batch.len() as u64, Relaxed);
-        let commit = |writes: &[&Waiting]| -> Result<Vec<Written>> {
-            self.transact(|transaction| {
-                writes.iter().map(|it| transaction.write_named(&it.bucket, &it.sorted, it.options)).collect()
-            })
-        };
-        let commit_all = |writes: &[&Waiting]| match commit(writes) {
-            Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
-            Err(error) if writes.len() == 1 => vec![Err(error)],
-            // One write's mistake must not fail the others.
-            Err(_) => writes.chunks(1).map(|alone| Ok(commit(alone)?.remove(0))).collect(),
+        let write =
+            |transaction: &mut Transaction, it: &Waiting| transaction.write_named(&it.bucket, &it.sorted, it.options);
+        let commit_all = |group: &mut Group<Waiting, _>| {
+            let together: Result<Vec<Written>> = self.transact(|transaction| {
+                (0..).map_while(|position| Some(write(transaction, group.get(position)?))).collect()
+            });
+            match together {
+                Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
+                Err(error) if group.items().len() == 1 => vec![Err(error)],
+                // One write's mistake must not fail the others.
+                Err(_) => group.items().map(|alone| self.transact(|transaction| write(transaction, alone))).collect(),
+            }
         };
         let outcome =
             self.0.queue.submit(Waiting { bucket: bucket.into(), sorted: Sorted::new(batch), options }, commit_all);
