@@ -148,10 +148,11 @@ def compare_ingest(disks: int, steps: int, lines: int) -> None:
     layouts = {"series order": (False, False), "time order": (True, False), "time order, 4 fields a line": (True, True)}
     for name, (by_time, wide) in layouts.items():
         batches, figures = bodies(table, by_time, wide, lines), []
+        # The two take turns, so that a slow spell of the machine falls on both.
+        earlier = [{peer: ingest_afresh(peer, batches) for peer in (False, True)} for _ in range(2)]
         for peer in (False, True):
-            seconds = min(ingest_afresh(peer, batches) for _ in range(2))
             with serve(peer) as server:
-                seconds = min(seconds, ingest(server, batches))
+                seconds = min(ingest(server, batches), *(times[peer] for times in earlier))
                 time.sleep(IDLE_SECONDS)
                 idle, cpu, peak = server.megabytes(), server.cpu_seconds(), server.peak_mb()
                 assert count_points(server, peer, steps) == points
