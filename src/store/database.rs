@@ -1,10 +1,11 @@
 //! The SQLite file: its creation, its version and a pool of connections to it.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 
 use super::encoding::damaged;
 use crate::diagnostic::{Error, ErrorKind, Result, invalid};
@@ -85,6 +86,37 @@ impl Database {
         self.connect()
     }
 
+    /// Copies the log into the file while writes go on. The commit that fills the log then has little left to copy,
+    /// which matters because all writers wait for it.
+    pub fn copy_log_ahead(&self) -> Result<()> {
+        let Some(connection) = self.connect()? else { return Ok(()) };
+        connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", (), |_| Ok(()))?;
+        // SQLite flushes only after the last copy. Its own handle must be used: closing another would drop its locks.
+        let mut file: *mut ffi::sqlite3_file = std::ptr::null_mut();
+        // SAFETY: the connection is open and used by this thread alone, and it owns `file` for as long.
+        unsafe {
+            let request = ffi::SQLITE_FCNTL_FILE_POINTER;
+            ffi::sqlite3_file_control(connection.handle(), c"main".as_ptr(), request, (&raw mut file).cast());
+            if let Some(flush) = file.as_ref().and_then(|file| file.pMethods.as_ref()?.xSync) {
+                flush(file, ffi::SQLITE_SYNC_NORMAL);
+            }
+        }
+        self.recycle(connection);
+        Ok(())
+    }
+
+    /// The write-ahead log, which lies beside the file while a connection is in use. A copy that was made with
+    /// `VACUUM INTO` has none.
+    pub fn open_log(&self) -> Result<Option<File>> {
+        let Some(directory) = &self.directory else { return Ok(None) };
+        let mut path = directory.join(FILE_NAME).canonicalize()?.into_os_string();
+        path.push("-wal");
+        match File::options().write(true).open(path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            opened => opened.map(Some).map_err(disk_failed),
+        }
+    }
+
     /// Takes back a connection, ending whatever it has not committed.
     pub fn recycle(&self, connection: Connection) {
         let is_clean = connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok();
@@ -112,7 +144,7 @@ fn create(directory: &Path) -> Result<()> {
         _ => {}
     }
     #[cfg(unix)]
-    for folder in directory.canonicalize()?.ancestors().take(2).flat_map(std::fs::File::open) {
+    for folder in directory.canonicalize()?.ancestors().take(2).flat_map(File::open) {
         folder.sync_all()?;
     }
     Ok(())
@@ -132,9 +164,17 @@ fn open(path: &Path) -> Result<Connection> {
         let message = format!("it has format version {version}, and this program reads up to {FORMAT_VERSION}");
         return Err(Error::new(ErrorKind::Unsupported, message).help("use a newer Millrace"));
     }
-    connection
-        .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 33554432")?;
+    // At NORMAL, SQLite flushes the log except after a commit. A transaction does that once it has released the lock.
+    let has_log = connection.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? == "wal";
+    connection.pragma_update(None, "synchronous", if has_log { "NORMAL" } else { "FULL" })?;
+    connection.execute_batch(
+        "PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 3500; PRAGMA journal_size_limit = 33554432",
+    )?;
     Ok(connection)
+}
+
+pub fn disk_failed(error: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Io, format!("the store's disk failed: {error}")).help("check that it has room")
 }
 
 impl From<rusqlite::Error> for Error {
@@ -144,9 +184,7 @@ impl From<rusqlite::Error> for Error {
                 Error::new(ErrorKind::Timeout, format!("another process has locked the store for over {LOCK_WAIT:?}"))
             }
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(error),
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-                Error::new(ErrorKind::Io, format!("the store's disk failed: {error}")).help("check that it has room")
-            }
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => disk_failed(error),
             _ => Error::new(ErrorKind::Io, format!("the store failed: {error}")),
         }
     }

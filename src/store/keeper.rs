@@ -1,4 +1,4 @@
-//! Compacts in the background, for a process that keeps writing.
+//! Compacts and copies the log in the background, for a process that keeps writing.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -20,13 +20,16 @@ const AT_LEAST: Duration = Duration::from_secs(600);
 /// or until the longest burst has been written.
 const BURST_POINTS: u64 = 200_000;
 const LONGEST_BURST: u64 = 24 << 20;
+/// After this many points, the log is copied ahead.
+const COPIED_POINTS: u64 = 1 << 18;
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 /// Dropping it stops the work.
 pub struct Keeper {
     store: Store,
     cancel: Cancel,
-    running: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    /// Each thread ends when its channel closes.
+    running: Vec<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
 /// Compaction bounds its own memory, and must not fail because a query has used up the limit.
@@ -57,6 +60,23 @@ impl Store {
             points: self.0.points.load(Relaxed),
             queries: self.0.queries.load(Relaxed),
         }
+    }
+
+    fn keep_log_short(&self) -> (mpsc::Sender<()>, JoinHandle<()>) {
+        let (store, (stop, stopped)) = (self.clone(), mpsc::channel());
+        let work = move || {
+            let (mut copied, mut seen, mut pause) = (0, 0, TICK);
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let before = std::mem::replace(&mut seen, store.0.points.load(Relaxed));
+                pause = if seen > before { TICK / 40 } else { (2 * pause).min(TICK) };
+                if seen - copied >= COPIED_POINTS {
+                    copied = seen;
+                    // Nothing depends on this: the commit that fills the log copies whatever is left.
+                    _ = store.0.database.copy_log_ahead();
+                }
+            }
+        };
+        (stop, std::thread::spawn(work))
     }
 
     /// Starts a thread that compacts a little while commits arrive, and fully once they pause.
@@ -91,7 +111,7 @@ impl Store {
             }
         };
         self.0.has_keeper.store(true, Relaxed);
-        Keeper { store: self.clone(), cancel, running: Some((stop, std::thread::spawn(work))) }
+        Keeper { store: self.clone(), cancel, running: vec![(stop, std::thread::spawn(work)), self.keep_log_short()] }
     }
 }
 
@@ -107,7 +127,7 @@ impl Keeper {
 impl Drop for Keeper {
     fn drop(&mut self) {
         self.cancel.cancel();
-        if let Some((stop, thread)) = self.running.take() {
+        for (stop, thread) in self.running.drain(..) {
             drop(stop);
             _ = thread.join();
         }

@@ -1,9 +1,11 @@
 //! Changes that commit together.
 
+use std::fs::File;
+
 use parking_lot::MutexGuard;
 
 use super::catalog::Registries;
-use super::database::{Address, Kind};
+use super::database::{Address, Kind, disk_failed};
 use super::encoding::{label, seal};
 use super::snapshot::Purpose;
 use super::{Snapshot, Store};
@@ -14,6 +16,7 @@ pub struct Transaction<'a> {
     pub(super) snapshot: Snapshot,
     pub(super) registries: MutexGuard<'a, Registries>,
     began_at: i64,
+    log_file: Option<File>,
     /// Whether it did more than rearrange what was stored.
     pub(super) is_news: bool,
 }
@@ -32,7 +35,8 @@ impl Store {
         let mut registries = self.0.writer.lock();
         registries.retain(|_, registry| !registry.is_ahead);
         let snapshot = Snapshot::begin(self, Some(Purpose::Write))?;
-        Ok(Transaction { began_at: snapshot.sequence, snapshot, registries, is_news: false })
+        let log_file = self.0.database.open_log()?;
+        Ok(Transaction { began_at: snapshot.sequence, log_file, snapshot, registries, is_news: false })
     }
 
     /// Commits all that `change` does, or nothing if it fails.
@@ -43,19 +47,39 @@ impl Store {
     }
 }
 
+/// A commit that is in the log, but perhaps not yet on disk. The next transaction need not wait for that.
+#[must_use]
+pub(super) struct Logged {
+    /// Its connection keeps the log from being removed.
+    snapshot: Snapshot,
+    log_file: Option<File>,
+    is_news: bool,
+}
+
+impl Logged {
+    pub fn flush(self) -> Result<()> {
+        let flushed = self.log_file.as_ref().map_or(Ok(()), File::sync_data);
+        if self.is_news {
+            *self.snapshot.store.0.commits.lock() += 1;
+            self.snapshot.store.0.committed.notify_all();
+        }
+        flushed.map_err(disk_failed)
+    }
+}
+
 impl Transaction<'_> {
     /// Returns once the changes are on disk.
-    pub fn commit(mut self) -> Result<()> {
+    pub fn commit(self) -> Result<()> {
+        self.log()?.flush()
+    }
+
+    pub(super) fn log(mut self) -> Result<Logged> {
         if self.sequence != self.began_at {
             self.execute("UPDATE clock SET sequence = ?", [self.sequence])?;
         }
         self.execute("COMMIT", ())?;
         self.registries.values_mut().for_each(|registry| registry.is_ahead = false);
-        if self.is_news {
-            *self.store.0.commits.lock() += 1;
-            self.store.0.committed.notify_all();
-        }
-        Ok(())
+        Ok(Logged { snapshot: self.snapshot, log_file: self.log_file, is_news: self.is_news })
     }
 
     /// A number that nothing in the store has had.

@@ -75,11 +75,16 @@ impl Store {
         let write =
             |transaction: &mut Transaction, it: &Waiting| transaction.write_named(&it.bucket, &it.sorted, it.options);
         let commit_all = |group: &mut Group<Waiting, _>| {
-            let together: Result<Vec<Written>> = self.transact(|transaction| {
-                (0..).map_while(|position| Some(write(transaction, group.get(position)?))).collect()
+            let together = self.begin().and_then(|mut transaction| {
+                let outcomes = (0..).map_while(|position| Some(write(&mut transaction, group.get(position)?)));
+                Ok((outcomes.collect::<Result<Vec<_>>>()?, transaction.log()?))
             });
             match together {
-                Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
+                Ok((outcomes, logged)) => {
+                    group.close();
+                    let flushed = logged.flush();
+                    outcomes.into_iter().map(|written| flushed.clone().map(|()| written)).collect()
+                }
                 Err(error) if group.items().len() == 1 => vec![Err(error)],
                 // One write's mistake must not fail the others.
                 Err(_) => group.items().map(|alone| self.transact(|transaction| write(transaction, alone))).collect(),

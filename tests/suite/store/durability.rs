@@ -55,6 +55,16 @@ fn a_newer_store_or_another_file_is_refused() {
     assert!(error(&[b'x'; 9000]).contains("the store is damaged"));
 }
 
+#[test]
+fn a_copy_without_a_log_takes_writes() {
+    let (original, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    write(&Store::open(original.path()), "b", "m x=1 1");
+    let database = rusqlite::Connection::open(original.path().join(FILE_NAME)).unwrap();
+    database.execute("VACUUM INTO ?", [copy.path().join(FILE_NAME).to_str()]).unwrap();
+    write(&Store::open(copy.path()), "b", "m x=2 2");
+    assert_eq!(read(&Store::open(copy.path()), "b").len(), 2);
+}
+
 /// Changes one bit of each stored item in turn.
 #[test]
 fn damage_is_reported_and_never_misread() {

@@ -112,6 +112,25 @@ fn the_keeper_compacts_an_idle_store() {
 }
 
 #[test]
+fn writes_are_kept_while_the_keeper_copies_the_log() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path());
+    let keeper = store.keep(|error| panic!("{error}"));
+    std::thread::scope(|scope| {
+        for thread in 0..3 {
+            let store = &store;
+            let lines =
+                move |part| (0..10_000).map(|time| format!("m,t={thread},p={part} x=1 {time}\n")).collect::<String>();
+            scope.spawn(move || (0..20).for_each(|part| write(store, "b", &lines(part))));
+        }
+    });
+    drop((keeper, store));
+    let frames =
+        super::read_in(&context(), &Store::open(directory.path()), "b", millrace::time::Interval::ALL).unwrap();
+    assert_eq!(frames.iter().map(|frame| frame.rows()).sum::<usize>(), 600_000);
+}
+
+#[test]
 fn concurrent_writes_all_land_and_one_mistake_fails_alone() {
     let store = Store::temporary().unwrap();
     write(&store, "b", "m x=0 0");
