@@ -126,7 +126,7 @@ impl Executor {
         let mut stream = match &plan.op {
             Op::Scan(scan) => self.scan(scan, meter).map_err(|error| plan.site.blame(error))?,
             _ if inputs.is_empty() => Stream::held(
-                meter.time(|| apply(plan, Vec::new(), &Default::default(), &self.context))?,
+                meter.time(|| apply(plan, Vec::new(), &Default::default(), Steps::One, &self.context))?,
                 &self.context,
             )?,
             _ => self.wrap(plan, inputs, meter)?,
@@ -209,19 +209,14 @@ impl Executor {
         let cuts = cuts.filter(|_| is_local_in_time(&plan.op) && (unmerged || matches!(plan.op, Op::Filter { .. })));
         let (cuts, node) = (tiles.clone().map(Tiles::cuts).or(cuts), plan.clone());
         let read = move |ids: &[u32], range| {
-            let (node, mut inputs) = match tiles.as_ref().filter(|_| range != Interval::ALL) {
+            let (node, inputs) = match tiles.as_ref().filter(|_| range != Interval::ALL) {
                 Some(tiles) => {
                     let (spec, frames) = tiles.piece(ids, range, |rows| Ok(read(ids, rows)?.remove(0)))?;
                     (node.replace(Op::Aggregate(spec), Vec::new()), vec![frames])
                 }
                 None => (node.clone(), read(ids, range)?),
             };
-            let output = meter.time(|| match &node.op {
-                Op::Aggregate(spec) if steps != Steps::One => {
-                    partial::finish(inputs.remove(0), spec, &context).map_err(|error| node.site.blame(error))
-                }
-                _ => apply(&node, inputs, &samples, &context),
-            })?;
+            let output = meter.time(|| apply(&node, inputs, &samples, steps, &context))?;
             watch.iter().for_each(|watch| watch.saw(ids.len(), &output));
             Ok(output)
         };
@@ -251,8 +246,14 @@ fn surviving_keys(op: &Op, inputs: &[Stream]) -> (Names, bool) {
     (stable, exact)
 }
 
-/// Runs one operator on whole tables.
-fn apply(node: &Plan, mut inputs: Vec<Vec<Frame>>, samples: &[Vec<Frame>; 2], context: &Context) -> Result<Vec<Frame>> {
+/// Runs one operator on whole tables, or the last of an aggregate's `steps` on what the first has left.
+fn apply(
+    node: &Plan,
+    mut inputs: Vec<Vec<Frame>>,
+    samples: &[Vec<Frame>; 2],
+    steps: Steps,
+    context: &Context,
+) -> Result<Vec<Frame>> {
     context.check().map_err(|error| error.at(node.site.span))?;
     let mut input = || std::mem::take(&mut inputs[0]);
     let mut output = match &node.op {
@@ -274,6 +275,7 @@ fn apply(node: &Plan, mut inputs: Vec<Vec<Frame>>, samples: &[Vec<Frame>; 2], co
         Op::Limit(limit) => Ok(input().iter().map(|frame| rowwise::limit(frame, *limit)).collect()),
         Op::Window(spec) => window::window(input(), spec, context),
         Op::Unwindow(spec) => window::unwindow(input(), spec, context),
+        Op::Aggregate(spec) if steps != Steps::One => partial::finish(input(), spec, context),
         Op::Aggregate(spec) => aggregate::aggregate(input(), spec, context),
         Op::Union => merge_equal_keys(inputs.concat(), context),
         Op::MergeJoin(spec) => join::join([&inputs[0], &inputs[1]], samples, spec, context),

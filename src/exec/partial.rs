@@ -180,7 +180,7 @@ pub fn finish(frames: Vec<Frame>, spec: &Aggregate, context: &Context) -> Result
         )?,
         None => merge_equal_keys(frames, context)?,
     };
-    Ok(aggregate(grouped, &last, context)?.into_iter().filter(|frame| frame.tables() > 0).collect())
+    aggregate(grouped, &last, context)
 }
 
 /// What `reducer` gives, from partial sums and their weights.

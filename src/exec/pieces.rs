@@ -85,7 +85,7 @@ impl Tiles {
     /// Each partition of `input` must be one table, whose key the aggregate leaves alone.
     pub fn new(spec: &Aggregate, input: &Stream, context: &Context) -> Option<Arc<Tiles>> {
         let Aggregate { group: None, window: Some(window), unwindow: Some(unwindow), .. } = spec else { return None };
-        let applies = window.windows.period == window.windows.every
+        let applies = window.windows.are_tiles()
             && !window.windows.is_infinite()
             && [&window.time_column, &unwindow.time_target].iter().all(|name| &***name == TIME)
             && &*spec.column != TIME

@@ -6,13 +6,13 @@
 mod array;
 mod builder;
 mod cell;
+mod directory;
 mod names;
 mod numbering;
 mod order;
 mod rank;
 mod regroup;
 mod spill;
-mod directory;
 mod strings;
 
 use std::ops::Range;

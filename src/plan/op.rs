@@ -124,8 +124,7 @@ impl Aggregate {
 
     /// Whether it can be put together from aggregates of parts of its tables.
     pub fn is_mergeable(&self) -> bool {
-        let tiles =
-            |window: &Window| window.windows.period == window.windows.every && window.time_column != self.column;
+        let tiles = |window: &Window| window.windows.are_tiles() && window.time_column != self.column;
         !matches!(self.reducer, Reducer::Custom(_))
             && self.window.as_ref().is_none_or(|it| tiles(it) && self.unwindow.is_some())
     }

@@ -29,16 +29,14 @@ impl Staged {
         query.attached::<Mutex<Staged>>().lock().0.insert(call, write);
     }
 
-    /// `stored` as it will be once what the query has staged so far for `bucket` is committed.
-    pub fn over(query: &Context, store: &Store, bucket: &str, stored: Arc<dyn Source>) -> Result<Arc<dyn Source>> {
+    /// `stored` as it will be once what the query has staged so far for `bucket` is committed, if there is any.
+    pub fn over(query: &Context, store: &Store, bucket: &str, stored: &Arc<dyn Source>) -> Option<Arc<dyn Source>> {
         let (staged, mut points) = (query.attached::<Mutex<Staged>>(), Batch::default());
         staged.lock().0.values().filter(|it| it.bucket == bucket).for_each(|it| points.append(it.batch.clone()));
         if points.is_empty() {
-            return Ok(stored);
+            return None;
         }
-        let appends = store.snapshot_of(query)?.bucket(bucket)?.is_some_and(|bucket| bucket.append);
-        let repeats = if appends { Repeats::Keep } else { Repeats::LastWins };
-        Ok(Arc::new(Preview { stored, staged: Arc::new(Loaded(points.into_frames(repeats)?)), repeats }))
+        Some(Arc::new(Preview { store: store.clone(), bucket: bucket.into(), stored: stored.clone(), points }))
     }
 
     pub fn take(query: &Context) -> Staged {
@@ -57,16 +55,20 @@ impl Staged {
 }
 
 struct Preview {
+    store: Store,
+    bucket: String,
     stored: Arc<dyn Source>,
-    staged: Arc<Loaded>,
-    repeats: Repeats,
+    points: Batch,
 }
 
 impl Source for Preview {
     fn scan(self: Arc<Self>, request: &Request) -> Result<Arc<dyn SeriesSet>> {
         let request = Request { needs_time: true, needs_value: true, ..request.clone() };
-        let sets = [self.stored.clone().scan(&request)?, self.staged.clone().scan(&request)?];
-        let settle = move |frame: Frame| match self.repeats {
+        let appends = self.store.snapshot_of(&request.context)?.bucket(&self.bucket)?.is_some_and(|it| it.append);
+        let repeats = if appends { Repeats::Keep } else { Repeats::LastWins };
+        let staged = Arc::new(Loaded(self.points.clone().into_frames(repeats)?));
+        let sets = [self.stored.clone().scan(&request)?, staged.scan(&request)?];
+        let settle = move |frame: Frame| match repeats {
             Repeats::Keep => frame.in_time_order(),
             Repeats::LastWins => last_at_each_time(&frame.in_time_order()?),
         };

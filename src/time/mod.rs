@@ -42,6 +42,11 @@ impl Interval {
         Interval { start: self.start.max(other.start), stop: self.stop.min(other.stop) }
     }
 
+    /// The shortest interval that holds all of `times`, if there are any.
+    pub fn around(times: impl IntoIterator<Item = i64>) -> Option<Interval> {
+        times.into_iter().map(|start| Interval { start, stop: start.saturating_add(1) }).reduce(Interval::hull)
+    }
+
     pub fn hull(self, other: Interval) -> Interval {
         Interval { start: self.start.min(other.start), stop: self.stop.max(other.stop) }
     }

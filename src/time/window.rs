@@ -36,6 +36,11 @@ impl Windows {
         Ok(Windows { every, period, offset, zone, period_from_start })
     }
 
+    /// Whether each window is as long as the step to the next.
+    pub fn are_tiles(&self) -> bool {
+        self.period == self.every
+    }
+
     /// Whether one window covers all time.
     pub fn is_infinite(&self) -> bool {
         self.every == Duration::INFINITE

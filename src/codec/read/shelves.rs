@@ -36,9 +36,7 @@ struct Block {
 impl Block {
     fn new(Sorted { offsets, times, values }: Sorted, spill: &Spill) -> Result<Block> {
         let directory = Directory::new(offsets.iter().map(|&at| (at as u32, at as u32)), spill)?;
-        let moments =
-            times.times().into_iter().flatten().map(|&start| Interval { start, stop: start.saturating_add(1) });
-        let extent = moments.reduce(Interval::hull).unwrap_or(Interval::ALL);
+        let extent = Interval::around(times.times().into_iter().flatten().copied()).unwrap_or(Interval::ALL);
         Ok(Block { directory, extent, times: spill.write(times)?, values: spill.write(values)? })
     }
 }

@@ -128,9 +128,8 @@ impl Indexer<'_> {
         each_page((file, group, TIMES), &all, &self.request.context, |first, page| {
             let (head, rest) = page.words.split_at((stripe - first % stripe).min(page.words.len()));
             for (times, extent) in [head].into_iter().chain(rest.chunks(stripe)).zip(&mut extents[first / stripe..]) {
-                for time in times.iter().map(|&time| time as i64) {
-                    *extent = Interval { start: extent.start.min(time), stop: extent.stop.max(time.saturating_add(1)) };
-                }
+                *extent =
+                    Interval::around(times.iter().map(|&time| time as i64)).map_or(*extent, |it| it.hull(*extent));
             }
             true
         })?;

@@ -25,7 +25,7 @@ pub struct Listing {
 #[derive(Default)]
 pub struct Pieces {
     pub all: Vec<Piece>,
-    pub offsets: Vec<usize>,
+    offsets: Vec<usize>,
 }
 
 impl Pieces {

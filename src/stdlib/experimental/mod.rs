@@ -4,8 +4,6 @@ mod diff;
 mod on_value;
 mod reshape;
 
-use std::sync::Arc;
-
 use crate::diagnostic::{ErrorKind, Result};
 use crate::eval::{Builtin, Call, Package};
 use crate::frame::{Blanks, Type};
@@ -61,18 +59,14 @@ fn builtins() -> Vec<Builtin> {
 /// Writes wait for the end of the script, so `second` reads them from where they are staged.
 fn chain(call: &Call) -> Result<Value> {
     call.collect(&call.get("first")?)?;
-    let (context, mut failure) = (call.session.context(), Ok(()));
     let mut second = rebuild(&[call.get("second")?], |_, node| {
         let Op::Scan(scan) = &node.op else { return node };
-        match Staged::over(&context, call.session.host.store(), &scan.bucket, scan.source.clone()) {
-            Ok(source) if !Arc::ptr_eq(&source, &scan.source) => {
-                return node.replace(Op::Scan(Scan { source, ..scan.clone() }), Vec::new());
-            }
-            outcome => failure = failure.clone().and(outcome.map(drop)),
+        match Staged::over(&call.session.context(), call.session.host.store(), &scan.bucket, &scan.source) {
+            Some(source) => node.replace(Op::Scan(Scan { source, ..scan.clone() }), Vec::new()),
+            None => node,
         }
-        node
     });
-    failure.map(|()| second.remove(0).into())
+    Ok(second.remove(0).into())
 }
 
 fn catch(call: &Call) -> Result<Value> {
