@@ -8,6 +8,7 @@ mod language;
 mod operators;
 mod packages;
 mod promql;
+mod scanning;
 mod server;
 mod store;
 mod universe;

@@ -52,7 +52,7 @@ impl Batch {
     /// Adds a value of the series' type. A null is a staleness marker in a float series, and no point in any other.
     #[inline(always)]
     pub fn push(&mut self, series: u32, time: i64, value: Cell) {
-        self.words.push(match value {
+        let word = match value {
             Cell::Null if self.keys.ty(series) == Type::Float => NULL_WORD,
             Cell::Null => return,
             Cell::Bool(value) => value.into(),
@@ -60,7 +60,13 @@ impl Batch {
             Cell::UInt(value) => value,
             Cell::Float(value) => value.to_bits(),
             Cell::Str(text) => self.strings.intern(text).into(),
-        });
+        };
+        self.push_word(series, time, word);
+    }
+
+    #[inline(always)]
+    pub(super) fn push_word(&mut self, series: u32, time: i64, word: u64) {
+        self.words.push(word);
         self.series.push(series);
         self.times.push(time);
     }

@@ -103,15 +103,17 @@ pub struct Keys {
     pub(super) tag_sets: Interner,
     pub(super) fields: Interner,
     series: Vec<(u32, u32, Type)>,
+    /// The first series, by key. It catches up only when a search needs it, which in most batches is never.
     numbers: HashMap<(u32, u32, Type), u32>,
+    /// The highest tag set that has a series, and its first series.
+    newest: (u32, usize),
     /// The series that was numbered last. Writers mostly stay with it, or go on to the next.
     latest: u32,
 }
 
 impl Keys {
     pub(super) fn with_capacity(series: usize) -> Keys {
-        let (tag_sets, numbers) = (Interner::with_capacity(series), HashMap::with_capacity(series));
-        Keys { tag_sets, numbers, ..Keys::default() }
+        Keys { tag_sets: Interner::with_capacity(series), series: Vec::with_capacity(series), ..Keys::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -142,22 +144,42 @@ impl Keys {
         self.number(tag_set, field, key.ty)
     }
 
-    #[inline]
-    fn guess(&mut self, key: (u32, u32, Type)) -> Option<u32> {
-        self.latest =
-            [self.latest, self.latest + 1].into_iter().find(|&it| self.series.get(it as usize) == Some(&key))?;
+    #[inline(always)]
+    pub(super) fn number(&mut self, tag_set: u32, field: u32, ty: Type) -> u32 {
+        self.find(tag_set, field, ty).unwrap_or_else(|| self.add(tag_set, field, ty))
+    }
+
+    #[inline(always)]
+    fn find(&mut self, tag_set: u32, field: u32, ty: Type) -> Option<u32> {
+        let has_key = |series: u32| self.series.get(series as usize) == Some(&(tag_set, field, ty));
+        if !has_key(self.latest) {
+            self.latest = if has_key(self.latest + 1) { self.latest + 1 } else { self.search(tag_set, field, ty)? };
+        }
         Some(self.latest)
     }
 
-    #[inline]
-    pub(super) fn number(&mut self, tag_set: u32, field: u32, ty: Type) -> u32 {
-        self.guess((tag_set, field, ty)).unwrap_or_else(|| {
-            self.latest = *self.numbers.entry((tag_set, field, ty)).or_insert_with(|| {
-                self.series.push((tag_set, field, ty));
-                self.series.len() as u32 - 1
-            });
-            self.latest
-        })
+    #[inline(never)]
+    fn search(&mut self, tag_set: u32, field: u32, ty: Type) -> Option<u32> {
+        const MOST_COMPARED: usize = 16;
+        let (key, (newest, first)) = ((tag_set, field, ty), self.newest);
+        if tag_set > newest {
+            return None;
+        }
+        if tag_set == newest && self.len() - first <= MOST_COMPARED {
+            return self.series[first..].iter().position(|known| *known == key).map(|at| (first + at) as u32);
+        }
+        let covered = self.numbers.len();
+        self.numbers.extend(self.series[covered..].iter().copied().zip(covered as u32..));
+        self.numbers.get(&key).copied()
+    }
+
+    fn add(&mut self, tag_set: u32, field: u32, ty: Type) -> u32 {
+        if tag_set > self.newest.0 {
+            self.newest = (tag_set, self.len());
+        }
+        self.latest = self.len() as u32;
+        self.series.push((tag_set, field, ty));
+        self.latest
     }
 
     /// The number that `admit` gives each of `other`'s series, which it is asked only if the series is new here.
@@ -172,9 +194,9 @@ impl Keys {
         let fields: Vec<u32> =
             (0..other.fields.len() as u32).map(|code| self.fields.intern(other.fields.get(code))).collect();
         let number = |(series, &(tag_set, field, ty)): (usize, &(u32, u32, Type))| {
-            let key = (tag_sets[tag_set as usize], fields[field as usize], ty);
-            let known = self.guess(key).or_else(|| self.numbers.get(&key).copied().inspect(|&it| self.latest = it));
-            known.or_else(|| admit(other.get(series as u32)).then(|| self.number(key.0, key.1, ty)))
+            let (tag_set, field) = (tag_sets[tag_set as usize], fields[field as usize]);
+            let known = self.find(tag_set, field, ty);
+            known.or_else(|| admit(other.get(series as u32)).then(|| self.add(tag_set, field, ty)))
         };
         other.series.iter().enumerate().map(number).collect()
     }

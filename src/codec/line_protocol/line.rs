@@ -19,6 +19,7 @@ const NAME_ESCAPES: &str = ", =\"";
 /// What is wrong, and at which byte of the text.
 pub struct Fault(pub usize, pub String);
 
+#[cold]
 fn fault<T>(at: usize, cause: impl Into<String>) -> Result<T, Fault> {
     Err(Fault(at, cause.into()))
 }
@@ -65,6 +66,7 @@ impl<'a> LineParser<'a> {
     }
 
     /// Adds the points of the line that starts at `start`, and returns where the next line does.
+    #[inline(always)]
     pub fn line(&mut self, start: usize) -> Result<usize, Fault> {
         if !self.has_at(start, self.previous.0) {
             self.previous = self.tag_set(start)?;
@@ -89,6 +91,7 @@ impl<'a> LineParser<'a> {
         }
     }
 
+    #[inline(never)]
     fn tag_set(&mut self, start: usize) -> Result<(&'a str, u32), Fault> {
         let bytes = self.text.as_bytes();
         let mut ends = memchr::memchr2_iter(b' ', b'\n', &bytes[start..]).map(|end| start + end);
@@ -119,6 +122,7 @@ impl<'a> LineParser<'a> {
         Ok((self.fields[self.previous_field as usize].0, self.previous_field))
     }
 
+    #[inline(never)]
     fn unexpected_field(&mut self, start: usize) -> Result<u32, Fault> {
         let rest = &self.text[start..];
         let length = find_unescaped(rest, |byte| matches!(byte, b'=' | b',' | b' '));
@@ -135,6 +139,16 @@ impl<'a> LineParser<'a> {
     /// Adds the value at `start` as a point without a time yet, and returns where it ends.
     #[inline(always)]
     fn value(&mut self, start: usize, field: u32) -> Result<usize, Fault> {
+        let Some((ty, word, length)) = short_number(&self.text.as_bytes()[start..]) else {
+            return self.any_value(start, field);
+        };
+        let series = self.batch.keys.number(self.previous.1, field, ty);
+        self.batch.push_word(series, 0, word);
+        Ok(start + length)
+    }
+
+    #[inline(never)]
+    fn any_value(&mut self, start: usize, field: u32) -> Result<usize, Fault> {
         let rest = &self.text[start..];
         let string;
         let (value, length) = if self.byte(start) == b'"' {
@@ -163,7 +177,7 @@ impl<'a> LineParser<'a> {
             return Ok((now - now.rem_euclid(precision), start));
         }
         let sign = usize::from(self.byte(start) == b'-');
-        let (magnitude, length) = digits(&self.text.as_bytes()[start + sign..]);
+        let (magnitude, length) = scan::whole_number(&self.text.as_bytes()[start + sign..]);
         let end = start + sign + length;
         if length == 0 || !ends_value(self.byte(end)) {
             return fault(start, "expected a timestamp, which is a whole number");
@@ -181,46 +195,22 @@ fn ends_value(byte: u8) -> bool {
     matches!(byte, b',' | b' ' | b'\n' | b'\r' | b'\t')
 }
 
-/// The number that the leading digits make, unless it overflows, and how many they are.
-#[inline]
-fn digits(bytes: &[u8]) -> (Option<u64>, usize) {
-    let (mut value, mut length) = (0u64, 0);
-    while let Some(&eight) = bytes[length..].first_chunk().filter(|_| length < 16) {
-        let word = u64::from_le_bytes(eight).wrapping_sub(0x3030_3030_3030_3030);
-        if (word | word.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
-            break;
-        }
-        // Neighbouring digits combine into pairs, then fours, then all eight.
-        let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        value = value * 100_000_000 + (fours & 0xffff) * 10_000 + (fours >> 32);
-        length += 8;
-    }
-    let mut value = Some(value);
-    while let Some(digit) = bytes.get(length).filter(|byte| byte.is_ascii_digit()) {
-        value = value.and_then(|it| it.checked_mul(10)?.checked_add(u64::from(digit - b'0')));
-        length += 1;
-    }
-    (value, length)
-}
-
+/// The type, word and length of the usual values: short floats, and integers without a sign.
 #[inline(always)]
-fn number(text: &str) -> Option<(Cell<'static>, usize)> {
-    let bytes = text.as_bytes();
+fn short_number(bytes: &[u8]) -> Option<(Type, u64, usize)> {
     let length = scan::find(bytes, 0, [b',', b'i', b'!']);
-    match (bytes.get(length), scan::short_number(bytes, length)) {
-        (Some(b'i'), _)
-            if let (Some(whole), digits @ 1..) = digits(bytes)
-                && digits == length =>
-        {
-            Some((Cell::Int(whole.try_into().ok()?), length + 1))
+    match *bytes.get(length)? {
+        b'i' => {
+            let (whole, digits) = scan::whole_number(bytes);
+            let is_whole = digits == length && length > 0 && ends_value(*bytes.get(length + 1)?);
+            whole.filter(|&whole| is_whole && i64::try_from(whole).is_ok()).map(|whole| (Type::Int, whole, length + 1))
         }
-        (Some(b',' | b' ' | b'\n'), Some(float)) => Some((Cell::Float(float), length)),
-        _ => any_number(text),
+        b',' | b' ' | b'\n' => Some((Type::Float, scan::short_number(bytes, length)?.to_bits(), length)),
+        _ => None,
     }
 }
 
-fn any_number(text: &str) -> Option<(Cell<'static>, usize)> {
+fn number(text: &str) -> Option<(Cell<'static>, usize)> {
     let (float, length): (f64, _) = fast_float2::parse_partial(text).ok().filter(|_| !text.starts_with('+'))?;
     match text.as_bytes().get(length) {
         Some(b'i') => Some((Cell::Int(text[..length].parse().ok()?), length + 1)),

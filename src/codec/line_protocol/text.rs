@@ -54,7 +54,7 @@ pub fn parse_in_pieces(
     take: &mut dyn FnMut(Batch) -> Result<()>,
 ) -> Result<()> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let text = str::from_utf8(bytes)
+    let text = simdutf8::compat::from_utf8(bytes)
         .map_err(|error| describe(bytes, Fault(error.valid_up_to(), "the text is not UTF-8".into())))?;
     let rows = context.frame_rows();
     let step = text.len().div_ceil(context.threads()).clamp(rows * 16, rows * 128);

@@ -142,3 +142,45 @@ fn threads_do_not_change_the_outcome() {
     }
     assert!(parsed > 300);
 }
+
+#[test]
+fn series_are_numbered_by_first_appearance_in_any_order() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        let (mut batch, mut seen, mut host) = (Batch::default(), Vec::new(), 0);
+        let (fields, moves) = (random.usize(1..30), random.usize(2..50));
+        for _ in 0..150 {
+            if random.usize(..moves) == 0 {
+                host = random.usize(..host + 3);
+            }
+            let key = (host.to_string(), random.usize(..fields).to_string(), [Type::Int, Type::Str][random.usize(..2)]);
+            let number = batch.series("m", &mut [("host", &key.0)], &key.1, key.2).unwrap();
+            if !seen.contains(&key) {
+                seen.push(key.clone());
+            }
+            assert_eq!(seen[number as usize], key);
+        }
+        assert_eq!(batch.keys().len(), seen.len());
+    }
+}
+
+#[test]
+fn values_read_the_same_in_the_middle_of_a_text_and_at_its_end() {
+    let values = "0i 7i 007i -7i 12345678i 1234567890123456i 9223372036854775807i 9223372036854775808i \
+        99999999999999999999i -9223372036854775808i i 1ii 1i2 1.5i 1u 0 01 -0 1.5 .5 5. 1e3 1.2.3 - 1-";
+    for value in values.split_whitespace() {
+        let first_point = |rest: &str| {
+            let parsed = parse(format!("m x={value}{rest}").as_bytes(), &ParseOptions::default(), &context());
+            parsed.ok().map(|batch| format!("{:?}", batch.iter().next().unwrap().2))
+        };
+        let expected = match value.split_at(value.len() - 1) {
+            (digits, "i") => digits.parse().ok().map(Cell::Int),
+            (digits, "u") => digits.parse().ok().map(Cell::UInt),
+            _ => value.parse().ok().map(Cell::Float),
+        };
+        for rest in ["", " 1", ",y=1 1767225600000000000\n# more than a word of text", "\r\n# more than a word of text"]
+        {
+            assert_eq!(first_point(rest), expected.map(|cell| format!("{cell:?}")), "{value}{rest}");
+        }
+    }
+}
