@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use super::Shared;
 use super::failure::{Failure, Outcome};
 use super::request::Payload;
-use super::work::blocking;
+use super::work::blocking_here;
 use crate::codec::line_protocol::Batch;
 use crate::context::{Cancel, Context};
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -25,20 +25,19 @@ pub(super) struct Ingest {
 
 impl Ingest {
     /// Stores the batch that `decode` makes of the body, and returns its other result once that is durable.
-    pub async fn run<T: Send + 'static>(
+    pub async fn run<T>(
         self,
         shared: Arc<Shared>,
         request: Request,
-        decode: impl FnOnce(Vec<u8>, &Context) -> Result<(Batch, T)> + Send + 'static,
+        decode: impl FnOnce(Vec<u8>, &Context) -> Result<(Batch, T)>,
     ) -> Outcome<T> {
         // The place is taken before the body is read, which bounds the memory that bodies hold.
-        let place = shared.writes.enter().await?;
+        let _place = shared.writes.enter().await?;
         let mut payload = Payload::receive(request, shared.config.limits.body_bytes).await?;
         if payload.encoding.is_empty() {
             payload.encoding = self.encoding.into();
         }
-        blocking(move || {
-            let _place = place;
+        blocking_here(|| {
             let mut resources = shared.engine.resources.clone();
             resources.timeout = None;
             let context = Context::new(resources, Cancel::default());
@@ -51,7 +50,6 @@ impl Ingest {
             let message = format!("partial write: {reason} dropped={}", written.dropped);
             Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message))
         })
-        .await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Admits requests a few at a time, and does their work off the I/O threads.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -56,4 +57,11 @@ impl Gate {
 /// Runs `work` on a thread that may block. It runs to its end even if the client leaves.
 pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Outcome<T> + Send + 'static) -> Outcome<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+/// As [`blocking`], but the work stays on this thread and the other connections move. That saves two waits for a thread
+/// to wake. The caller goes on even if the runtime has stopped meanwhile, so it must use no timer afterwards.
+pub(super) fn blocking_here<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    let outcome = tokio::task::block_in_place(|| catch_unwind(AssertUnwindSafe(work)));
+    outcome.map_err(|_| Error::internal("the request's work panicked"))?
 }
