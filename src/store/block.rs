@@ -6,19 +6,15 @@ use std::sync::Arc;
 
 use arrow::array::{Array as _, LargeStringArray};
 use arrow::buffer::Buffer;
-use pco::standalone::{simple_compress, simple_decompress};
-use pco::{ChunkConfig, DeltaSpec};
 use prost::Message;
 
+use super::chunk::Encoding;
 use super::database::{Address, Kind};
-use super::encoding::{StoredList, damaged, decode, decompress, numbered_type, sums};
+use super::encoding::{StoredList, decode, decompress, sums};
 use super::{Bucket, Region, Snapshot, Transaction};
-use crate::diagnostic::{Error, Result};
-use crate::frame::{Type, offsets_of};
+use crate::diagnostic::Result;
+use crate::frame::offsets_of;
 use crate::time::Interval;
-
-/// On chunks of this size, higher levels take much longer and save almost nothing.
-const PCO_LEVEL: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Header {
@@ -33,7 +29,7 @@ pub struct Header {
     /// Deletions numbered up to this one do not apply to it.
     #[prost(int64, tag = 4)]
     pub clean: i64,
-    /// Whether its chunks are compressed, rather than plain words.
+    /// Whether its chunks are compressed as well as they can be, rather than quickly.
     #[prost(bool, tag = 5)]
     pub settled: bool,
     #[prost(uint32, tag = 6)]
@@ -89,9 +85,9 @@ pub struct StoredDirectory {
     pub starts: Vec<i64>,
     #[prost(sint64, repeated, tag = 8)]
     pub stops: Vec<i64>,
-    /// For each chunk: its type and its size. The block's strings follow the last chunk.
+    /// For each chunk: its encoding and its size. The block's strings follow the last chunk.
     #[prost(bytes, tag = 9)]
-    pub chunk_types: Vec<u8>,
+    pub chunk_encodings: Vec<u8>,
     #[prost(uint32, repeated, tag = 10)]
     pub chunk_bytes: Vec<u32>,
 }
@@ -121,13 +117,13 @@ pub struct Directory {
     /// By ascending series.
     pub entries: Vec<Entry>,
     pub timelines: Vec<Timeline>,
-    pub chunk_types: Vec<Type>,
+    pub chunks: Vec<Encoding>,
     chunk_offsets: Vec<usize>,
 }
 
 impl Directory {
-    fn new(stored: StoredDirectory) -> Result<Directory> {
-        let mut filled = vec![0; stored.chunk_types.len()];
+    fn new(stored: StoredDirectory, settled: bool) -> Result<Directory> {
+        let mut filled = vec![0; stored.chunk_encodings.len()];
         let mut place = |chunk: i64, length: u32| {
             let offset = filled[chunk as usize];
             filled[chunk as usize] += length;
@@ -143,39 +139,10 @@ impl Directory {
             Entry { series: series as u32, family, timeline: timeline as u32, values }
         };
         let entries = sums(&stored.series).zip(&stored.families).zip(places).map(entry).collect();
-        let chunk_types = stored.chunk_types.into_iter().map(numbered_type).collect::<Result<_>>()?;
+        let chunks = stored.chunk_encodings.iter().map(|&it| Encoding::numbered(it, settled)).collect::<Result<_>>()?;
         let chunk_offsets = offsets_of(stored.chunk_bytes.iter().map(|&bytes| bytes as usize));
-        Ok(Directory { entries, timelines, chunk_types, chunk_offsets })
+        Ok(Directory { entries, timelines, chunks, chunk_offsets })
     }
-}
-
-pub fn encode_chunk(ty: Type, words: Vec<u64>, settled: bool, out: &mut Vec<u8>) -> Result<()> {
-    if !settled {
-        out.extend(words.into_iter().flat_map(u64::to_le_bytes));
-        return Ok(());
-    }
-    // pco picks its deltas from a sample, which misjudges values that seldom change.
-    let changes = words.windows(2).filter(|pair| pair[0] != pair[1]).count();
-    let delta = if changes < words.len() / 32 { DeltaSpec::TryConsecutive(1) } else { DeltaSpec::Auto };
-    let config = ChunkConfig::default().with_compression_level(PCO_LEVEL).with_delta_spec(delta);
-    let words = Buffer::from_vec(words);
-    let compressed = match ty {
-        Type::Float => simple_compress::<f64>(words.typed_data(), &config),
-        Type::Int | Type::Time => simple_compress::<i64>(words.typed_data(), &config),
-        Type::Bool | Type::UInt | Type::Str => simple_compress::<u64>(words.typed_data(), &config),
-    };
-    out.extend(compressed.map_err(Error::internal)?);
-    Ok(())
-}
-
-fn decode_chunk(ty: Type, bytes: &[u8], settled: bool) -> Result<Buffer> {
-    match ty {
-        _ if !settled => Ok(Buffer::from_vec(bytes.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)).collect())),
-        Type::Float => simple_decompress::<f64>(bytes).map(Buffer::from_vec),
-        Type::Int | Type::Time => simple_decompress::<i64>(bytes).map(Buffer::from_vec),
-        Type::Bool | Type::UInt | Type::Str => simple_decompress::<u64>(bytes).map(Buffer::from_vec),
-    }
-    .map_err(damaged)
 }
 
 /// A block whose directory has been read.
@@ -198,8 +165,8 @@ impl Block {
 
     pub fn chunk(&self, snapshot: &Snapshot, chunk: u32) -> Result<Arc<Buffer>> {
         snapshot.cache().get((self.data, chunk.into()), || {
-            let (Directory { chunk_types, chunk_offsets, .. }, chunk) = (&*self.directory, chunk as usize);
-            let decode = |bytes: &[u8]| decode_chunk(chunk_types[chunk], bytes, self.header.settled);
+            let (Directory { chunks, chunk_offsets, .. }, chunk) = (&*self.directory, chunk as usize);
+            let decode = |bytes: &[u8]| chunks[chunk].decode(bytes);
             let words = self.with_bytes(snapshot, chunk_offsets[chunk]..chunk_offsets[chunk + 1], decode)??;
             let bytes = words.capacity();
             Ok((words, bytes))
@@ -208,7 +175,7 @@ impl Block {
 
     pub fn strings(&self, snapshot: &Snapshot) -> Result<Arc<LargeStringArray>> {
         snapshot.cache().get((self.data, Block::STRINGS), || {
-            let start = self.directory.chunk_offsets[self.directory.chunk_types.len()];
+            let start = self.directory.chunk_offsets[self.directory.chunks.len()];
             let strings = self.with_bytes(snapshot, start..usize::MAX, decompress::<StoredList>)??.into_strings()?;
             let bytes = strings.get_array_memory_size();
             Ok((strings, bytes))
@@ -238,7 +205,7 @@ impl Snapshot {
     pub(super) fn block(&self, bucket: &Bucket, header: Header) -> Result<Block> {
         let address = Address(bucket.id, Kind::Directory, header.id);
         let directory = self.cache().get((address, 0), || {
-            let directory = Directory::new(decompress(&self.item(address)?)?)?;
+            let directory = Directory::new(decompress(&self.item(address)?)?, header.settled)?;
             let bytes = size_of_val(&directory.entries[..]) + size_of_val(&directory.timelines[..]);
             Ok((directory, bytes))
         })?;

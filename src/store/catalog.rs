@@ -1,6 +1,10 @@
 //! A bucket's series keys. They are numbered in order of arrival and stored in pages, which only ever grow.
+//!
+//! Rewriting the last page for each new series would cost more than its points do, so a write adds its keys as a small
+//! item after the page. They join the page once it is full, or at the next compaction.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::LargeStringArray;
@@ -26,6 +30,18 @@ struct StoredPage {
     names: StoredList,
     #[prost(bytes, tag = 2)]
     types: Vec<u8>,
+}
+
+impl StoredPage {
+    fn of<'a>(keys: impl Iterator<Item = Key<'a>> + Clone) -> StoredPage {
+        let names = StoredList::of(keys.clone().flat_map(|key| [key.tag_set, key.field]));
+        StoredPage { names, types: keys.map(|key| type_number(key.ty)).collect() }
+    }
+}
+
+/// The series of a page, in a bucket that has `count`.
+fn page_series(number: u32, count: u32) -> Range<u32> {
+    number * PAGE_SERIES..count.min((number + 1).saturating_mul(PAGE_SERIES))
 }
 
 struct Page {
@@ -84,17 +100,31 @@ pub(super) fn narrow(group: KeyGroup, keep: impl Fn(usize) -> bool) -> Option<Ke
 }
 
 impl Snapshot {
+    /// A page with the new keys that follow it.
+    fn stored_page(&self, bucket: &Bucket, number: u32) -> Result<StoredPage> {
+        let series = page_series(number, bucket.series);
+        let stored = self.items(bucket.id, Kind::Keys, number.into()..=number.into())?.pop();
+        let mut page: StoredPage = stored.map(|(_, bytes)| decompress(&bytes)).transpose()?.unwrap_or_default();
+        let next = |page: &StoredPage| i64::from(series.start) + page.types.len() as i64;
+        if page.types.len() < series.len() {
+            for (first, bytes) in self.items(bucket.id, Kind::NewKeys, next(&page)..=i64::from(series.end) - 1)? {
+                if first == next(&page) {
+                    let StoredPage { names, types } = decompress(&bytes)?;
+                    page.names.append(names);
+                    page.types.extend(types);
+                }
+            }
+        }
+        if page.types.len() < series.len() { Err(damaged("a page of series keys is too short")) } else { Ok(page) }
+    }
+
     pub(super) fn pages(&self, bucket: &Bucket, series: impl IntoIterator<Item = u32>) -> Result<Pages> {
         let mut pages = HashMap::new();
         for number in series.into_iter().map(|series| series / PAGE_SERIES) {
             let hashbrown::hash_map::Entry::Vacant(entry) = pages.entry(number) else { continue };
             let address = Address(bucket.id, Kind::Keys, number.into());
-            let length = bucket.series.saturating_sub(number * PAGE_SERIES).min(PAGE_SERIES);
-            entry.insert(self.cache().get((address, length.into()), || {
-                let StoredPage { names, types } = decompress(&self.item(address)?)?;
-                if types.len() < length as usize {
-                    return Err(damaged("a page of series keys is too short"));
-                }
+            entry.insert(self.cache().get((address, page_series(number, bucket.series).len() as i64), || {
+                let StoredPage { names, types } = self.stored_page(bucket, number)?;
                 let (names, types) = (names.into_strings()?, types.into_iter().map(numbered_type));
                 let bytes = arrow::array::Array::get_array_memory_size(&names);
                 Ok((Page { names, types: types.collect::<Result<_>>()? }, bytes))
@@ -189,14 +219,29 @@ impl Transaction<'_> {
 
     /// Stores the keys that the bucket does not have yet.
     pub(super) fn put_keys(&mut self, bucket: &mut Bucket, keys: &Keys) -> Result<()> {
-        let count = keys.len() as u32;
-        for number in bucket.series / PAGE_SERIES..count.div_ceil(PAGE_SERIES) {
-            let keys = (number * PAGE_SERIES..count.min((number + 1) * PAGE_SERIES)).map(|series| keys.get(series));
-            let names = StoredList::of(keys.clone().flat_map(|key| [key.tag_set, key.field]));
-            let page = StoredPage { names, types: keys.map(|key| type_number(key.ty)).collect() };
-            self.put_item(Address(bucket.id, Kind::Keys, number.into()), compress(&page)?)?;
+        let (known, count) = (bucket.series, keys.len() as u32);
+        let stored = |series: Range<u32>| StoredPage::of(series.map(|series| keys.get(series)));
+        for number in known / PAGE_SERIES..count / PAGE_SERIES {
+            self.put_page(bucket, number, &stored(page_series(number, count)))?;
+        }
+        let rest = known.max(count - count % PAGE_SERIES)..count;
+        if !rest.is_empty() {
+            self.put_item(Address(bucket.id, Kind::NewKeys, rest.start.into()), compress(&stored(rest))?)?;
         }
         bucket.series = count;
         Ok(())
+    }
+
+    /// Moves the new keys into the last page.
+    pub(super) fn fold_new_keys(&mut self, bucket: &Bucket) -> Result<()> {
+        let last = bucket.series / PAGE_SERIES;
+        let page = self.stored_page(bucket, last)?;
+        if page.types.is_empty() { Ok(()) } else { self.put_page(bucket, last, &page) }
+    }
+
+    fn put_page(&mut self, bucket: &Bucket, number: u32, page: &StoredPage) -> Result<()> {
+        let first = i64::from(number * PAGE_SERIES);
+        self.remove_items(bucket.id, Kind::NewKeys, first, first + page.types.len() as i64 - 1)?;
+        self.put_item(Address(bucket.id, Kind::Keys, number.into()), compress(page)?)
     }
 }

@@ -21,8 +21,8 @@ use crate::time::Interval;
 
 /// No merge makes a heavier run, which bounds its time and memory.
 const RUN_WEIGHT: u64 = 32 << 20;
-/// The same for uncompressed runs, which a merge holds in memory.
-const PLAIN_WEIGHT: u64 = 8 << 20;
+/// The same for fresh runs, which a merge holds in memory.
+const FRESH_WEIGHT: u64 = 8 << 20;
 /// While writes go on, runs of one kind are merged when there are this many.
 const BUSY_RUNS: usize = 32;
 /// While writes go on, deletions are applied when there are this many.
@@ -133,28 +133,28 @@ impl Store {
     }
 }
 
-/// The blocks of the newest stretch of runs that is worth merging. A compressed run joins only newer ones of about
+/// The blocks of the newest stretch of runs that is worth merging. A settled run joins only newer ones of about
 /// its weight, so that a point is rewritten a logarithmic number of times.
 fn choose(headers: &[Header], effort: Effort) -> Option<Range<usize>> {
     let runs: Vec<&[Header]> = headers.chunk_by(|a, b| a.run == b.run).collect();
     let weights: Vec<u64> = runs.iter().map(|run| run.iter().map(|header| header.weight).sum()).collect();
     for end in (1..=runs.len()).rev() {
-        let (mut start, mut weight, mut plain) = (end, 0, 0);
+        let (mut start, mut weight, mut fresh) = (end, 0, 0);
         while let Some(older) = start.checked_sub(1) {
             let is_settled = runs[older][0].settled;
             let joins = (!is_settled || weights[older] <= 2 * weight)
                 && (effort == Effort::Full || is_settled == runs[end - 1][0].settled)
-                && plain < PLAIN_WEIGHT
+                && fresh < FRESH_WEIGHT
                 && weight + weights[older] <= RUN_WEIGHT;
             if start < end && !joins {
                 break;
             }
             (start, weight) = (older, weight + weights[older]);
-            plain += if is_settled { 0 } else { weights[older] };
+            fresh += if is_settled { 0 } else { weights[older] };
         }
         let is_due = match effort {
-            Effort::Busy => end - start >= BUSY_RUNS || plain >= PLAIN_WEIGHT,
-            Effort::Full => end - start > 1 || plain > 0,
+            Effort::Busy => end - start >= BUSY_RUNS || fresh >= FRESH_WEIGHT,
+            Effort::Full => end - start > 1 || fresh > 0,
         };
         if is_due {
             let blocks = |runs: &[&[Header]]| runs.iter().map(|run| run.len()).sum();

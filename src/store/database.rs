@@ -11,7 +11,7 @@ use super::encoding::damaged;
 use crate::diagnostic::{Error, ErrorKind, Result, invalid};
 
 pub const FILE_NAME: &str = "store.db";
-pub const FORMAT_VERSION: i32 = 1;
+pub const FORMAT_VERSION: i32 = 2;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Mill");
 /// How long a write waits for another process's.
 pub const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -39,6 +39,7 @@ pub enum Kind {
     Data = 5,
     Deletion = 6,
     Touched = 7,
+    NewKeys = 8,
 }
 
 /// Where an item is: its bucket's id, its kind and its number.
@@ -84,6 +85,22 @@ impl Database {
         let directory = self.create_directory()?;
         create(directory).map_err(|error| cannot("create", directory, error))?;
         self.connect()
+    }
+
+    /// Refuses a newer format, and upgrades an older one before a write. Each transaction does this, since another
+    /// program may upgrade the store while this one runs.
+    pub fn settle_format(&self, connection: &Connection, writes: bool) -> Result<()> {
+        let version: i32 = connection.prepare_cached("PRAGMA user_version")?.query_row((), |row| row.get(0))?;
+        if let Some(directory) = self.directory.as_deref().filter(|_| version > FORMAT_VERSION) {
+            let message = format!("it has format version {version}, and this program reads up to {FORMAT_VERSION}");
+            let error = Error::new(ErrorKind::Unsupported, message).help("use a newer Millrace");
+            return Err(cannot("open", directory, error));
+        }
+        // Version 2 only adds to version 1, so nothing is rewritten.
+        if writes && version < FORMAT_VERSION {
+            connection.pragma_update(None, "user_version", FORMAT_VERSION)?;
+        }
+        Ok(())
     }
 
     /// Copies the log into the file while writes go on. The commit that fills the log then has little left to copy,
@@ -155,14 +172,8 @@ fn open(path: &Path) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(LOCK_WAIT)?;
     connection.set_prepared_statement_cache_capacity(32);
-    let mark = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-    if mark("application_id")? != APPLICATION_ID {
+    if connection.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? != APPLICATION_ID {
         return Err(Error::new(ErrorKind::Io, format!("{FILE_NAME} is not a Millrace store")));
-    }
-    let version = mark("user_version")?;
-    if version > FORMAT_VERSION {
-        let message = format!("it has format version {version}, and this program reads up to {FORMAT_VERSION}");
-        return Err(Error::new(ErrorKind::Unsupported, message).help("use a newer Millrace"));
     }
     // At NORMAL, SQLite flushes the log except after a commit. A transaction does that once it has released the lock.
     let has_log = connection.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? == "wal";

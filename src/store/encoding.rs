@@ -109,6 +109,11 @@ impl StoredList {
         list
     }
 
+    pub fn append(&mut self, later: StoredList) {
+        self.bytes.extend(later.bytes);
+        self.lengths.extend(later.lengths);
+    }
+
     fn offsets(&self) -> OffsetBuffer<i64> {
         OffsetBuffer::from_lengths(self.lengths.iter().map(|&length| length as usize))
     }

@@ -7,6 +7,7 @@ mod block;
 mod bucket;
 mod cache;
 mod catalog;
+mod chunk;
 mod compact;
 mod database;
 mod encoding;

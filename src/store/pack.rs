@@ -2,8 +2,9 @@
 
 use hashbrown::HashMap;
 
-use super::block::{Header, Packed, StoredDirectory, encode_chunk};
-use super::encoding::{StoredList, compress, differences, type_number};
+use super::block::{Header, Packed, StoredDirectory};
+use super::chunk::{Encoding, FEWEST_QUICK_WORDS};
+use super::encoding::{StoredList, compress, differences};
 use crate::diagnostic::Result;
 use crate::frame::{Interner, Type};
 
@@ -66,11 +67,17 @@ struct Chunks {
     /// The chunk that each type and family is filling.
     open: HashMap<(Type, u32), usize>,
     latest: Option<((Type, u32), usize)>,
+    settled: bool,
 }
 
 impl Chunks {
     #[inline]
-    fn add(&mut self, ty: Type, family: u32, words: impl IntoIterator<Item = u64>) -> i64 {
+    fn add(&mut self, ty: Type, family: u32, words: impl ExactSizeIterator<Item = u64>) -> i64 {
+        // In a quick chunk, the leap from one series to the next would widen all the differences.
+        if !self.settled && words.len() >= FEWEST_QUICK_WORDS {
+            self.filled.push((ty, words.collect()));
+            return self.filled.len() as i64 - 1;
+        }
         let known = self.latest.filter(|latest| latest.0 == (ty, family)).map(|latest| latest.1);
         let known = known.or_else(|| self.open.get(&(ty, family)).copied());
         let chunk = known.filter(|&chunk| self.filled[chunk].1.len() < CHUNK_WORDS).unwrap_or_else(|| {
@@ -85,7 +92,7 @@ impl Chunks {
 }
 
 fn block(members: &[Stretch], strings: &Interner, weight: u64, settled: bool) -> Result<Packed> {
-    let (mut chunks, mut own_strings) = (Chunks::default(), Interner::default());
+    let (mut chunks, mut own_strings) = (Chunks { settled, ..Chunks::default() }, Interner::default());
     let mut family_words = HashMap::<u32, usize>::new();
     members.iter().filter(|_| settled).for_each(|it| *family_words.entry(it.family).or_default() += it.words.len());
     let (mut timelines, mut timeline_numbers) = (Vec::<&[i64]>::new(), HashMap::new());
@@ -132,8 +139,9 @@ fn block(members: &[Stretch], strings: &Interner, weight: u64, settled: bool) ->
     let mut data = Vec::new();
     for (ty, words) in chunks.filled {
         let before = data.len();
-        encode_chunk(ty, words, settled, &mut data)?;
-        directory.chunk_types.push(type_number(ty));
+        let encoding = Encoding::choose(ty, &words, settled);
+        encoding.encode(words, &mut data)?;
+        directory.chunk_encodings.push(encoding.number());
         directory.chunk_bytes.push((data.len() - before) as u32);
     }
     if !own_strings.is_empty() {

@@ -111,6 +111,9 @@ impl Transaction<'_> {
             self.put_item(address, compress(&stored)?)?;
         }
         bucket.indexed = new.end;
+        if bucket.indexed == bucket.series {
+            self.fold_new_keys(bucket)?;
+        }
         self.save(bucket)
     }
 }

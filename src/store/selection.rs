@@ -118,7 +118,7 @@ impl Selection {
     /// A series' family and type, unless it has no pieces.
     pub fn kind(&self, position: usize) -> Option<(u32, Type)> {
         let (block, entry, _) = self.pieces(position).next()?;
-        Some((entry.family, self.blocks[block as usize].0.directory.chunk_types[entry.values.chunk as usize]))
+        Some((entry.family, self.blocks[block as usize].0.directory.chunks[entry.values.chunk as usize].ty))
     }
 
     /// An estimate of a series' points in `range`, and an interval that holds them.
@@ -173,7 +173,7 @@ impl Selection {
                     points.times.drain(before + gone.start..before + gone.end);
                     points.words.drain(before + gone.start..before + gone.end);
                 }
-                if with_values && block.directory.chunk_types[entry.values.chunk as usize] == Type::Str {
+                if with_values && block.directory.chunks[entry.values.chunk as usize].ty == Type::Str {
                     let strings = block.strings(snapshot)?;
                     for same in points.words[before..].chunk_by_mut(|a, b| a == b) {
                         same.fill(points.strings.intern(strings.value(same[0] as usize)).into());

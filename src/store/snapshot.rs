@@ -37,6 +37,7 @@ impl Snapshot {
         let private = purpose.map(|_| Cache::default());
         let mut snapshot = Snapshot { store: store.clone(), connection, private, sequence: 0, now: 0 };
         snapshot.execute(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" }, ())?;
+        snapshot.connection.iter().try_for_each(|it| database.settle_format(&it.lock(), writes))?;
         snapshot.sequence = snapshot.rows("SELECT sequence FROM clock", (), |row| row.get(0))?.pop().unwrap_or(0);
         snapshot.now = time::wall_clock();
         Ok(snapshot)

@@ -8,7 +8,7 @@ use millrace::frame::{Cell, Type, VALUE};
 use millrace::store::{BucketOptions, Effort, Matcher, Store, WriteOptions};
 use millrace::time::Interval;
 
-use super::{context, describe, engine_on, read_in};
+use super::{context, describe, engine_on, read, read_in};
 
 const FIELDS: [Type; 5] = [Type::Float, Type::Int, Type::UInt, Type::Bool, Type::Str];
 /// The empty host is a series without the tag.
@@ -152,4 +152,57 @@ fn postings_find_series_across_pages_and_groups() {
     assert_eq!(sum(r#"r.rack == "r7" and r._field == "x""#), Some((7..67_100).step_by(1000).sum::<i64>().to_string()));
     assert_eq!(sum(r#"r.host == "h66000" or r.host == "h3" or r.host == "h67050""#), Some("133053".into()));
     assert_eq!(sum(r#"r.host == "h5" and r.rack == "r6""#), None);
+}
+
+#[test]
+fn long_and_short_series_of_every_type_read_back_before_and_after_compaction() {
+    let mut random = Rng::with_seed(1);
+    for _ in 0..12 {
+        let (store, mut batch, mut model) = (Store::temporary().unwrap(), Batch::default(), Model::new());
+        for (ty, host) in FIELDS.into_iter().flat_map(|ty| HOSTS.map(|host| (ty, host))) {
+            let series = batch.series("m", &mut [("host", host)], ty.name(), ty).unwrap();
+            let (is_regular, first) = (random.bool(), random.i64(..) / 2);
+            for step in 0..random.choice([1, 100, 255, 256, 257, 1100]).unwrap() {
+                let time = if is_regular { first + step * 15 } else { random.i64(i64::MIN + 1..i64::MAX) };
+                let value = value(ty, &mut random);
+                batch.push(series, time, value);
+                model.insert((ty.name(), host, time), vec![value]);
+            }
+        }
+        store.write("b", batch, WriteOptions::default()).unwrap();
+        assert_eq!(read(&store, "b"), expected(&model, Interval::ALL));
+        store.compact(Effort::Full, &context()).unwrap();
+        assert_eq!(read(&store, "b"), expected(&model, Interval::ALL));
+    }
+}
+
+#[test]
+fn series_keep_their_keys_however_they_arrive() {
+    let (mut random, directory) = (Rng::with_seed(1), tempfile::tempdir().unwrap());
+    let mut stores = [Store::open(directory.path()), Store::open(directory.path())];
+    let mut count = 0;
+    for _ in 0..60 {
+        let (store, to_page_end) = (&mut stores[random.usize(..2)], 1024 - count % 1024);
+        let added = match random.u8(..20) {
+            0 => random.choice([to_page_end, to_page_end + 1, to_page_end + 1024]).unwrap(),
+            1 => to_page_end.max(2) - 1,
+            _ => random.usize(1..9),
+        };
+        let lines: String = (count..count + added).map(|host| format!("m,host={host:05} x={host}i 1\n")).collect();
+        let mut transaction = store.begin().unwrap();
+        transaction.write("b", super::batch(&lines), WriteOptions::default()).unwrap();
+        if count > 0 && random.u8(..8) == 0 {
+            continue;
+        }
+        transaction.commit().unwrap();
+        count += added;
+        match random.u8(..8) {
+            0 => store.compact(Effort::Busy, &context()).unwrap(),
+            1 => *store = Store::open(directory.path()),
+            _ => {}
+        }
+        let expected = (0..count).map(|host| format!("_field=x, _measurement=m, host={host:05}: 1 Int({host})"));
+        assert!(read(&stores[random.usize(..2)], "b").into_iter().eq(expected), "with {count} series");
+    }
+    assert!(count > 3 * 1024);
 }

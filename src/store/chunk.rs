@@ -1,0 +1,92 @@
+//! How a chunk of times or values becomes bytes.
+
+use arrow::buffer::Buffer;
+use pco::standalone::{simple_compress, simple_decompress};
+use pco::{ChunkConfig, DeltaSpec, ModeSpec};
+
+use super::encoding::{damaged, numbered_type, type_number};
+use crate::diagnostic::{Error, Result};
+use crate::frame::Type;
+
+/// On chunks of this size, higher levels take much longer and save almost nothing.
+const PCO_LEVEL: usize = 5;
+/// Fewer words than this are written sooner than pco starts.
+pub const FEWEST_QUICK_WORDS: usize = 256;
+/// Added to the number of a quick chunk's type.
+const QUICK: u8 = 0x80;
+
+#[derive(Clone, Copy)]
+pub struct Encoding {
+    pub ty: Type,
+    method: Method,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    Plain,
+    /// Differences, all of one width. Making them takes less time than the disk would spend on the bytes saved.
+    Quick,
+    Thorough,
+}
+
+impl Encoding {
+    pub fn choose(ty: Type, words: &[u64], settled: bool) -> Encoding {
+        let method = match ty {
+            _ if settled => Method::Thorough,
+            _ if ty == Type::Float || words.len() < FEWEST_QUICK_WORDS => Method::Plain,
+            _ => Method::Quick,
+        };
+        Encoding { ty, method }
+    }
+
+    pub fn number(self) -> u8 {
+        type_number(self.ty) | if self.method == Method::Quick { QUICK } else { 0 }
+    }
+
+    pub fn numbered(number: u8, settled: bool) -> Result<Encoding> {
+        let method = match number & QUICK {
+            QUICK => Method::Quick,
+            _ if settled => Method::Thorough,
+            _ => Method::Plain,
+        };
+        Ok(Encoding { ty: numbered_type(number & !QUICK)?, method })
+    }
+
+    pub fn encode(self, words: Vec<u64>, out: &mut Vec<u8>) -> Result<()> {
+        let (level, mode, delta) = match self.method {
+            Method::Plain => {
+                out.extend(words.into_iter().flat_map(u64::to_le_bytes));
+                return Ok(());
+            }
+            Method::Quick => (0, ModeSpec::Classic, DeltaSpec::TryConsecutive(1)),
+            // pco picks its deltas from a sample, which misjudges values that seldom change.
+            Method::Thorough if seldom_changes(&words) => (PCO_LEVEL, ModeSpec::Auto, DeltaSpec::TryConsecutive(1)),
+            Method::Thorough => (PCO_LEVEL, ModeSpec::Auto, DeltaSpec::Auto),
+        };
+        let config = ChunkConfig::default().with_compression_level(level).with_mode_spec(mode).with_delta_spec(delta);
+        let words = Buffer::from_vec(words);
+        let compressed = match self.ty {
+            Type::Float => simple_compress::<f64>(words.typed_data(), &config),
+            Type::Int | Type::Time => simple_compress::<i64>(words.typed_data(), &config),
+            Type::Bool | Type::UInt | Type::Str => simple_compress::<u64>(words.typed_data(), &config),
+        };
+        out.extend(compressed.map_err(Error::internal)?);
+        Ok(())
+    }
+
+    pub fn decode(self, bytes: &[u8]) -> Result<Buffer> {
+        match self.ty {
+            _ if self.method == Method::Plain => {
+                Ok(Buffer::from_vec(bytes.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)).collect()))
+            }
+            Type::Float => simple_decompress::<f64>(bytes).map(Buffer::from_vec),
+            Type::Int | Type::Time => simple_decompress::<i64>(bytes).map(Buffer::from_vec),
+            Type::Bool | Type::UInt | Type::Str => simple_decompress::<u64>(bytes).map(Buffer::from_vec),
+        }
+        .map_err(damaged)
+    }
+}
+
+fn seldom_changes(words: &[u64]) -> bool {
+    words.windows(2).filter(|pair| pair[0] != pair[1]).count() < words.len() / 32
+}
