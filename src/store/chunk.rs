@@ -10,45 +10,36 @@ use crate::frame::Type;
 
 /// On chunks of this size, higher levels take much longer and save almost nothing.
 const PCO_LEVEL: usize = 5;
-/// Fewer words than this are written sooner than pco starts.
-pub const FEWEST_QUICK_WORDS: usize = 256;
 /// Added to the number of a quick chunk's type.
 const QUICK: u8 = 0x80;
 
 #[derive(Clone, Copy)]
 pub struct Encoding {
     pub ty: Type,
-    method: Method,
+    pub method: Method,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Method {
+pub enum Method {
     Plain,
     /// Differences, all of one width. Making them takes less time than the disk would spend on the bytes saved.
     Quick,
     Thorough,
 }
 
-impl Encoding {
-    pub fn choose(ty: Type, words: &[u64], settled: bool) -> Encoding {
-        let method = match ty {
-            _ if settled => Method::Thorough,
-            _ if ty == Type::Float || words.len() < FEWEST_QUICK_WORDS => Method::Plain,
-            _ => Method::Quick,
-        };
-        Encoding { ty, method }
+impl Method {
+    pub fn usual(settled: bool) -> Method {
+        if settled { Method::Thorough } else { Method::Plain }
     }
+}
 
+impl Encoding {
     pub fn number(self) -> u8 {
         type_number(self.ty) | if self.method == Method::Quick { QUICK } else { 0 }
     }
 
     pub fn numbered(number: u8, settled: bool) -> Result<Encoding> {
-        let method = match number & QUICK {
-            QUICK => Method::Quick,
-            _ if settled => Method::Thorough,
-            _ => Method::Plain,
-        };
+        let method = if number & QUICK == 0 { Method::usual(settled) } else { Method::Quick };
         Ok(Encoding { ty: numbered_type(number & !QUICK)?, method })
     }
 

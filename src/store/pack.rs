@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::block::{Header, Packed, StoredDirectory};
-use super::chunk::{Encoding, FEWEST_QUICK_WORDS};
+use super::chunk::{Encoding, Method};
 use super::encoding::{StoredList, compress, differences};
 use crate::diagnostic::Result;
 use crate::frame::{Interner, Type};
@@ -16,6 +16,8 @@ pub const BLOCK_SERIES: usize = 1 << 13;
 const SERIES_WEIGHT: u64 = 2;
 /// Series share a chunk until it has this many words, since shorter ones compress badly.
 const CHUNK_WORDS: usize = 1024;
+/// In a fresh block, fewer words than this are written sooner than pco starts.
+const QUICK_WORDS: usize = 256;
 
 /// Points of one series, in time order.
 #[derive(Clone, Copy)]
@@ -63,7 +65,7 @@ pub fn pack<'a>(
 /// The chunks of a block in the making.
 #[derive(Default)]
 struct Chunks {
-    filled: Vec<(Type, Vec<u64>)>,
+    filled: Vec<(Encoding, Vec<u64>)>,
     /// The chunk that each type and family is filling.
     open: HashMap<(Type, u32), usize>,
     latest: Option<((Type, u32), usize)>,
@@ -73,16 +75,16 @@ struct Chunks {
 impl Chunks {
     #[inline]
     fn add(&mut self, ty: Type, family: u32, words: impl ExactSizeIterator<Item = u64>) -> i64 {
-        // In a quick chunk, the leap from one series to the next would widen all the differences.
-        if !self.settled && words.len() >= FEWEST_QUICK_WORDS {
-            self.filled.push((ty, words.collect()));
+        // Differences are small only within one series, and not between the bits of floats.
+        if words.len() >= QUICK_WORDS && !self.settled && ty != Type::Float {
+            self.filled.push((Encoding { ty, method: Method::Quick }, words.collect()));
             return self.filled.len() as i64 - 1;
         }
         let known = self.latest.filter(|latest| latest.0 == (ty, family)).map(|latest| latest.1);
         let known = known.or_else(|| self.open.get(&(ty, family)).copied());
         let chunk = known.filter(|&chunk| self.filled[chunk].1.len() < CHUNK_WORDS).unwrap_or_else(|| {
             self.open.insert((ty, family), self.filled.len());
-            self.filled.push((ty, Vec::new()));
+            self.filled.push((Encoding { ty, method: Method::usual(self.settled) }, Vec::new()));
             self.filled.len() - 1
         });
         self.latest = Some(((ty, family), chunk));
@@ -137,9 +139,8 @@ fn block(members: &[Stretch], strings: &Interner, weight: u64, settled: bool) ->
         ..StoredDirectory::default()
     };
     let mut data = Vec::new();
-    for (ty, words) in chunks.filled {
+    for (encoding, words) in chunks.filled {
         let before = data.len();
-        let encoding = Encoding::choose(ty, &words, settled);
         encoding.encode(words, &mut data)?;
         directory.chunk_encodings.push(encoding.number());
         directory.chunk_bytes.push((data.len() - before) as u32);
