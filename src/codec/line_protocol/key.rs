@@ -103,10 +103,10 @@ pub struct Keys {
     pub(super) tag_sets: Interner,
     pub(super) fields: Interner,
     series: Vec<(u32, u32, Type)>,
-    /// The first series, by key. It catches up only when a search needs it, which in most batches is never.
+    /// Each tag set's first series. Its others mostly come straight after.
+    firsts: Vec<Option<u32>>,
+    /// Series by key. It catches up only when a search needs it, which in most batches is never.
     numbers: HashMap<(u32, u32, Type), u32>,
-    /// The highest tag set that has a series, and its first series.
-    newest: (u32, usize),
     /// The series that was numbered last. Writers mostly stay with it, or go on to the next.
     latest: u32,
 }
@@ -161,12 +161,11 @@ impl Keys {
     #[inline(never)]
     fn search(&mut self, tag_set: u32, field: u32, ty: Type) -> Option<u32> {
         const MOST_COMPARED: usize = 16;
-        let (key, (newest, first)) = ((tag_set, field, ty), self.newest);
-        if tag_set > newest {
-            return None;
-        }
-        if tag_set == newest && self.len() - first <= MOST_COMPARED {
-            return self.series[first..].iter().position(|known| *known == key).map(|at| (first + at) as u32);
+        let (key, first) = ((tag_set, field, ty), (*self.firsts.get(tag_set as usize)?)?);
+        let later = &self.series[first as usize..];
+        let near = later.iter().take(MOST_COMPARED).position(|known| *known == key);
+        if near.is_some() || later.len() <= MOST_COMPARED {
+            return near.map(|at| first + at as u32);
         }
         let covered = self.numbers.len();
         self.numbers.extend(self.series[covered..].iter().copied().zip(covered as u32..));
@@ -174,10 +173,9 @@ impl Keys {
     }
 
     fn add(&mut self, tag_set: u32, field: u32, ty: Type) -> u32 {
-        if tag_set > self.newest.0 {
-            self.newest = (tag_set, self.len());
-        }
         self.latest = self.len() as u32;
+        self.firsts.resize(self.tag_sets.len(), None);
+        self.firsts[tag_set as usize].get_or_insert(self.latest);
         self.series.push((tag_set, field, ty));
         self.latest
     }
