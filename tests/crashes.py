@@ -1,4 +1,4 @@
-"""Kills writers and compactions, and lets the disk fill. Every acknowledged batch must survive, and none in part."""
+"""Kills writers and compactions, and makes the disk fail. Every acknowledged batch must survive, and none in part."""
 
 import csv
 import http.client
@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 
@@ -57,9 +58,9 @@ class Ledger:
         with closing(sqlite3.connect(Path(self.directory, "store.db"))) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
-    def serve(self, **options):
+    def serve(self, env=ENVIRONMENT, **options):
         command = self.command("serve", "--listen", "127.0.0.1:0")
-        server = subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE, **options)
+        server = subprocess.Popen(command, env=env, stderr=subprocess.PIPE, **options)
         return server, int(server.stderr.readline().rsplit(b":", 1)[1])
 
     def send(self, port):
@@ -173,6 +174,53 @@ def survive_a_full_disk():
     print("a full disk gives errors and leaves the store sound")
 
 
+def survive_a_failed_flush():
+    """The client will send the batch again, so it must not have been kept."""
+    with tempfile.TemporaryDirectory() as directory:
+        ledger, library, trigger = Ledger(directory), Path(directory, "flush.so"), Path(directory, "fail")
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("failing_flush.c")], check=True
+        )
+        server, port = ledger.serve(env={**ENVIRONMENT, "LD_PRELOAD": library, "FAIL_NEXT_FLUSH": trigger})
+        try:
+            statuses = [ledger.send(port)]
+            # Compaction may meet a failure instead.
+            for _ in range(5):
+                trigger.touch()
+                statuses.append(ledger.send(port))
+            trigger.unlink(missing_ok=True)
+            statuses.append(ledger.send(port))
+            assert 503 in statuses and statuses[-1] == 204, statuses
+        finally:
+            kill(server)
+        ledger.check()
+        assert len(ledger.acknowledged) == statuses.count(204)
+    print("a failed flush keeps nothing of its write")
+
+
+def outlast_another_process():
+    """Writes in line for a locked store are refused together. The lock goes with the first reply, so any that waited
+    on alone would succeed."""
+    with tempfile.TemporaryDirectory() as directory, ThreadPoolExecutor(6) as clients:
+        ledger = Ledger(directory)
+        server, port = ledger.serve()
+        try:
+            with closing(sqlite3.connect(Path(directory, "store.db"))) as rival:
+                rival.execute("BEGIN IMMEDIATE")
+                replies = [clients.submit(ledger.send, port) for _ in range(6)]
+                wait(replies, return_when=FIRST_COMPLETED)
+            assert [reply.result() for reply in replies] == [503] * 6
+            assert ledger.send(port) == 204
+            with closing(sqlite3.connect(Path(directory, "store.db"))) as newer:
+                newer.execute("PRAGMA user_version = 1000")
+            assert ledger.send(port) == 503, "an agent must keep its batch for the newer program"
+        finally:
+            kill(server)
+    print("a store that another process has locked or upgraded makes clients retry")
+
+
 random.seed(1)
 survive_a_full_disk()
+survive_a_failed_flush()
+outlast_another_process()
 survive_kills()

@@ -93,7 +93,7 @@ impl Database {
         let version: i32 = connection.prepare_cached("PRAGMA user_version")?.query_row((), |row| row.get(0))?;
         if let Some(directory) = self.directory.as_deref().filter(|_| version > FORMAT_VERSION) {
             let message = format!("it has format version {version}, and this program reads up to {FORMAT_VERSION}");
-            let error = Error::new(ErrorKind::Unsupported, message).help("use a newer Millrace");
+            let error = Error::new(ErrorKind::Io, message).help("use a newer Millrace");
             return Err(cannot("open", directory, error));
         }
         // Version 2 only adds to version 1, so nothing is rewritten.
@@ -120,18 +120,6 @@ impl Database {
         }
         self.recycle(connection);
         Ok(())
-    }
-
-    /// The write-ahead log, which lies beside the file while a connection is in use. A copy that was made with
-    /// `VACUUM INTO` has none.
-    pub fn open_log(&self) -> Result<Option<File>> {
-        let Some(directory) = &self.directory else { return Ok(None) };
-        let mut path = directory.join(FILE_NAME).canonicalize()?.into_os_string();
-        path.push("-wal");
-        match File::options().write(true).open(path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            opened => opened.map(Some).map_err(disk_failed),
-        }
     }
 
     /// Takes back a connection, ending whatever it has not committed.
@@ -175,27 +163,27 @@ fn open(path: &Path) -> Result<Connection> {
     if connection.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? != APPLICATION_ID {
         return Err(Error::new(ErrorKind::Io, format!("{FILE_NAME} is not a Millrace store")));
     }
-    // At NORMAL, SQLite flushes the log except after a commit. A transaction does that once it has released the lock.
-    let has_log = connection.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? == "wal";
-    connection.pragma_update(None, "synchronous", if has_log { "NORMAL" } else { "FULL" })?;
+    // The flush is part of the commit, under the lock. Flushing later would be quicker, but if that failed, the commit
+    // could not be taken back, and a crash would lose all that had been logged after it.
     connection.execute_batch(
-        "PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 3500; PRAGMA journal_size_limit = 33554432",
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+        PRAGMA wal_autocheckpoint = 3500; PRAGMA journal_size_limit = 33554432",
     )?;
     Ok(connection)
 }
 
-pub fn disk_failed(error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Io, format!("the store's disk failed: {error}")).help("check that it has room")
+pub fn locked_out() -> Error {
+    Error::new(ErrorKind::Timeout, format!("another process has locked the store for over {LOCK_WAIT:?}"))
 }
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Error {
         match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseBusy) => {
-                Error::new(ErrorKind::Timeout, format!("another process has locked the store for over {LOCK_WAIT:?}"))
-            }
+            Some(ErrorCode::DatabaseBusy) => locked_out(),
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(error),
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => disk_failed(error),
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+                Error::new(ErrorKind::Io, format!("the store's disk failed: {error}")).help("check that it has room")
+            }
             _ => Error::new(ErrorKind::Io, format!("the store failed: {error}")),
         }
     }

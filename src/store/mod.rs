@@ -60,6 +60,8 @@ struct Shared {
     has_keeper: AtomicBool,
     /// Holding this is the right to write, within this process.
     writer: Mutex<catalog::Registries>,
+    /// How often a thread has given up waiting for another process's lock.
+    lockouts: AtomicU64,
     queue: Queue<write::Waiting, Result<Written>>,
     commits: Mutex<u64>,
     committed: Condvar,

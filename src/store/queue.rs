@@ -22,18 +22,17 @@ impl<T, U> Default for Queue<T, U> {
     }
 }
 
-/// The items that one thread has taken on. Dropping it closes it, also if that thread panics.
+/// The items that one thread has taken on. It passes the lead on when dropped, also if that thread panics.
 pub struct Group<'a, T, U> {
-    /// Until the group is closed.
-    queue: Option<&'a Queue<T, U>>,
+    queue: &'a Queue<T, U>,
     members: Vec<(T, Sender<Turn<U>>)>,
 }
 
 impl<T, U> Group<'_, T, U> {
     /// The item at `position`. Past the end, those that have arrived meanwhile join the group.
     pub fn get(&mut self, position: usize) -> Option<&T> {
-        if let Some(queue) = self.queue.filter(|_| position == self.members.len()) {
-            self.members.append(&mut queue.0.lock().waiting);
+        if position == self.members.len() {
+            self.members.append(&mut self.queue.0.lock().waiting);
         }
         self.members.get(position).map(|(item, _)| item)
     }
@@ -41,17 +40,12 @@ impl<T, U> Group<'_, T, U> {
     pub fn items(&self) -> impl ExactSizeIterator<Item = &T> {
         self.members.iter().map(|(item, _)| item)
     }
-
-    /// Lets the next group start.
-    pub fn close(&mut self) {
-        let Some(mut state) = self.queue.take().map(|queue| queue.0.lock()) else { return };
-        state.has_leader = state.waiting.first().is_some_and(|(_, turn)| turn.send(Turn::Lead).is_ok());
-    }
 }
 
 impl<T, U> Drop for Group<'_, T, U> {
     fn drop(&mut self) {
-        self.close();
+        let mut state = self.queue.0.lock();
+        state.has_leader = state.waiting.first().is_some_and(|(_, turn)| turn.send(Turn::Lead).is_ok());
     }
 }
 
@@ -67,7 +61,7 @@ impl<T, U> Queue<T, U> {
         if has_leader && let Turn::Done(outcome) = turns.recv().ok()? {
             return Some(outcome);
         }
-        let mut group = Group { queue: Some(self), members: std::mem::take(&mut self.0.lock().waiting) };
+        let mut group = Group { queue: self, members: std::mem::take(&mut self.0.lock().waiting) };
         let outcomes = work(&mut group);
         let members = std::mem::take(&mut group.members);
         drop(group);

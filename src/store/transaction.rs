@@ -1,11 +1,11 @@
 //! Changes that commit together.
 
-use std::fs::File;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::MutexGuard;
 
 use super::catalog::Registries;
-use super::database::{Address, Kind, disk_failed};
+use super::database::{Address, Kind, locked_out};
 use super::encoding::{label, seal};
 use super::snapshot::Purpose;
 use super::{Snapshot, Store};
@@ -16,7 +16,6 @@ pub struct Transaction<'a> {
     pub(super) snapshot: Snapshot,
     pub(super) registries: MutexGuard<'a, Registries>,
     began_at: i64,
-    log_file: Option<File>,
     /// Whether it did more than rearrange what was stored.
     pub(super) is_news: bool,
 }
@@ -32,11 +31,17 @@ impl std::ops::Deref for Transaction<'_> {
 impl Store {
     /// Waits until no other thread or process is writing. Nothing is kept without [`Transaction::commit`].
     pub fn begin(&self) -> Result<Transaction<'_>> {
+        let lockouts = self.0.lockouts.load(Relaxed);
         let mut registries = self.0.writer.lock();
+        // Otherwise each thread in line would wait out the limit in turn.
+        if self.0.lockouts.load(Relaxed) > lockouts {
+            return Err(locked_out());
+        }
         registries.retain(|_, registry| !registry.is_ahead);
-        let snapshot = Snapshot::begin(self, Some(Purpose::Write))?;
-        let log_file = self.0.database.open_log()?;
-        Ok(Transaction { began_at: snapshot.sequence, log_file, snapshot, registries, is_news: false })
+        let snapshot = Snapshot::begin(self, Some(Purpose::Write)).inspect_err(|error| {
+            self.0.lockouts.fetch_add((error.kind == ErrorKind::Timeout).into(), Relaxed);
+        })?;
+        Ok(Transaction { began_at: snapshot.sequence, snapshot, registries, is_news: false })
     }
 
     /// Commits all that `change` does, or nothing if it fails.
@@ -47,39 +52,19 @@ impl Store {
     }
 }
 
-/// A commit that is in the log, but perhaps not yet on disk. The next transaction need not wait for that.
-#[must_use]
-pub(super) struct Logged {
-    /// Its connection keeps the log from being removed.
-    snapshot: Snapshot,
-    log_file: Option<File>,
-    is_news: bool,
-}
-
-impl Logged {
-    pub fn flush(self) -> Result<()> {
-        let flushed = self.log_file.as_ref().map_or(Ok(()), File::sync_data);
-        if self.is_news {
-            *self.snapshot.store.0.commits.lock() += 1;
-            self.snapshot.store.0.committed.notify_all();
-        }
-        flushed.map_err(disk_failed)
-    }
-}
-
 impl Transaction<'_> {
     /// Returns once the changes are on disk.
-    pub fn commit(self) -> Result<()> {
-        self.log()?.flush()
-    }
-
-    pub(super) fn log(mut self) -> Result<Logged> {
+    pub fn commit(mut self) -> Result<()> {
         if self.sequence != self.began_at {
             self.execute("UPDATE clock SET sequence = ?", [self.sequence])?;
         }
         self.execute("COMMIT", ())?;
         self.registries.values_mut().for_each(|registry| registry.is_ahead = false);
-        Ok(Logged { snapshot: self.snapshot, log_file: self.log_file, is_news: self.is_news })
+        if self.is_news {
+            *self.store.0.commits.lock() += 1;
+            self.store.0.committed.notify_all();
+        }
+        Ok(())
     }
 
     /// A number that nothing in the store has had.

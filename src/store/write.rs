@@ -13,7 +13,7 @@ use super::queue::Group;
 use super::selection::Selection;
 use super::{Bucket, BucketOptions, Region, Store, Transaction};
 use crate::codec::line_protocol::{Batch, Key, Keys, Points, Repeats};
-use crate::diagnostic::{Error, Result, invalid};
+use crate::diagnostic::{Error, ErrorKind, Result, invalid};
 use crate::frame::Cell;
 use crate::time::Interval;
 
@@ -75,15 +75,14 @@ impl Store {
         let write =
             |transaction: &mut Transaction, it: &Waiting| transaction.write_named(&it.bucket, &it.sorted, it.options);
         let commit_all = |group: &mut Group<Waiting, _>| {
-            let together = self.begin().and_then(|mut transaction| {
-                let outcomes = (0..).map_while(|position| Some(write(&mut transaction, group.get(position)?)));
-                Ok((outcomes.collect::<Result<Vec<_>>>()?, transaction.log()?))
+            let together: Result<Vec<Written>> = self.transact(|transaction| {
+                (0..).map_while(|position| Some(write(transaction, group.get(position)?))).collect()
             });
             match together {
-                Ok((outcomes, logged)) => {
-                    group.close();
-                    let flushed = logged.flush();
-                    outcomes.into_iter().map(|written| flushed.clone().map(|()| written)).collect()
+                Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
+                // Those that arrived meanwhile have waited for the same lock.
+                Err(error) if error.kind == ErrorKind::Timeout => {
+                    (0..).map_while(|position| group.get(position).map(|_| Err(error.clone()))).collect()
                 }
                 Err(error) if group.items().len() == 1 => vec![Err(error)],
                 // One write's mistake must not fail the others.
