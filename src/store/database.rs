@@ -163,8 +163,8 @@ fn open(path: &Path) -> Result<Connection> {
     if connection.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? != APPLICATION_ID {
         return Err(Error::new(ErrorKind::Io, format!("{FILE_NAME} is not a Millrace store")));
     }
-    // The flush is part of the commit, under the lock. Flushing later would be quicker, but if that failed, the commit
-    // could not be taken back, and a crash would lose all that had been logged after it.
+    // The flush must be part of the commit. One that failed afterwards could not take the commit back, and a crash
+    // would then lose all that had been logged after it.
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
         PRAGMA wal_autocheckpoint = 3500; PRAGMA journal_size_limit = 33554432",
