@@ -103,8 +103,7 @@ impl Snapshot {
     /// A page with the new keys that follow it.
     fn stored_page(&self, bucket: &Bucket, number: u32) -> Result<StoredPage> {
         let series = page_series(number, bucket.series);
-        let stored = self.items(bucket.id, Kind::Keys, number.into()..=number.into())?.pop();
-        let mut page: StoredPage = stored.map(|(_, bytes)| decompress(&bytes)).transpose()?.unwrap_or_default();
+        let mut page: StoredPage = self.structure(Address(bucket.id, Kind::Keys, number.into()))?;
         let next = |page: &StoredPage| i64::from(series.start) + page.types.len() as i64;
         if page.types.len() < series.len() {
             for (first, bytes) in self.items(bucket.id, Kind::NewKeys, next(&page)..=i64::from(series.end) - 1)? {

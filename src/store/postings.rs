@@ -10,7 +10,7 @@ use roaring::RoaringBitmap;
 use xxhash_rust::xxh64::xxh64;
 
 use super::database::{Address, Kind};
-use super::encoding::{StoredList, bitmap, bitmap_bytes, compress, decompress};
+use super::encoding::{StoredList, bitmap, bitmap_bytes, compress};
 use super::{Bucket, Snapshot, Transaction};
 use crate::diagnostic::Result;
 use crate::frame::Name;
@@ -44,9 +44,8 @@ impl Bucket {
 }
 
 impl Snapshot {
-    fn shard(&self, Address(bucket, kind, number): Address) -> Result<(Vec<u32>, LargeBinaryArray)> {
-        let stored = self.items(bucket, kind, number..=number)?.pop().map(|(_, bytes)| decompress(&bytes));
-        let StoredShard { terms, bitmaps } = stored.transpose()?.unwrap_or_default();
+    fn shard(&self, address: Address) -> Result<(Vec<u32>, LargeBinaryArray)> {
+        let StoredShard { terms, bitmaps } = self.structure(address)?;
         Ok((terms, bitmaps.into_bytes()?))
     }
 

@@ -3,12 +3,13 @@
 use std::ops::RangeInclusive;
 
 use parking_lot::Mutex;
+use prost::Message;
 use rusqlite::{Connection, Params, Row};
 
 use super::Store;
 use super::cache::Cache;
 use super::database::{Address, Kind};
-use super::encoding::{damaged, label, unseal};
+use super::encoding::{damaged, decompress, label, unseal};
 use crate::diagnostic::Result;
 use crate::time;
 
@@ -77,9 +78,17 @@ impl Snapshot {
         self.rows(sql, parameters, |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().map(check).collect()
     }
 
-    pub(super) fn item(&self, Address(bucket, kind, number): Address) -> Result<Vec<u8>> {
-        let found = self.items(bucket, kind, number..=number)?.pop();
-        Ok(found.ok_or_else(|| damaged(format!("item {number} ({kind:?}) is missing")))?.1)
+    fn find_item(&self, Address(bucket, kind, number): Address) -> Result<Option<Vec<u8>>> {
+        Ok(self.items(bucket, kind, number..=number)?.pop().map(|(_, bytes)| bytes))
+    }
+
+    pub(super) fn item(&self, address @ Address(_, kind, number): Address) -> Result<Vec<u8>> {
+        self.find_item(address)?.ok_or_else(|| damaged(format!("item {number} ({kind:?}) is missing")))
+    }
+
+    /// A compressed structure, which is empty until it is first stored.
+    pub(super) fn structure<M: Message + Default>(&self, address: Address) -> Result<M> {
+        self.find_item(address)?.map_or_else(|| Ok(M::default()), |bytes| decompress(&bytes))
     }
 
     /// The rows of `sql`, which gives a name and what was sealed under it.
