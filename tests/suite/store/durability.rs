@@ -118,11 +118,11 @@ fn a_copy_without_a_log_takes_writes() {
 
 #[test]
 fn damage_is_reported_and_never_misread() {
-    [VERSION_1, VERSION_2].into_iter().for_each(damage_each_item);
+    assert_eq!([VERSION_1, VERSION_2].map(damage_each_item), [38, 19]);
 }
 
-/// Changes one bit of each stored item in turn.
-fn damage_each_item(fixture: &[u8]) {
+/// Changes one bit of each stored item in turn, and returns how many there are.
+fn damage_each_item(fixture: &[u8]) -> usize {
     let directory = tempfile::tempdir().unwrap();
     let sound = contents(&store_of(fixture, directory.path())).unwrap();
     let database = database_in(directory.path());
@@ -130,18 +130,18 @@ fn damage_each_item(fixture: &[u8]) {
     let items: Vec<(i64, i64, Vec<u8>)> =
         query.query_map((), |row| row.try_into()).unwrap().map(Result::unwrap).collect();
     let mut random = fastrand::Rng::with_seed(1);
-    assert!(items.len() > 15);
-    for (row, kind, bytes) in items {
+    for (row, kind, bytes) in &items {
         let mut damaged = bytes.clone();
         damaged[random.usize(..bytes.len())] ^= 1 << random.u8(..8);
         database.execute("UPDATE items SET bytes = ? WHERE rowid = ?", (damaged, row)).unwrap();
         match contents(&Store::open(directory.path())) {
             // Reading everything needs no postings.
-            Ok(found) => assert_eq!((kind, &found), (2, &sound)),
+            Ok(found) => assert_eq!((*kind, &found), (2, &sound)),
             Err(error) => assert!(error.message.starts_with("the store is damaged"), "{error}"),
         }
         database.execute("UPDATE items SET bytes = ? WHERE rowid = ?", (bytes, row)).unwrap();
     }
+    items.len()
 }
 
 #[test]
