@@ -10,66 +10,13 @@ use prost::Message;
 
 use super::chunk::ChunkEncoding;
 use super::database::{ItemAddress, ItemKind};
-use super::encoding::{StoredList, decode, decompress, sums};
+use super::encoding::{StoredList, decompress, sums};
+use super::header::BlockHeader;
 use super::pack::{SERIES_WEIGHT, WEIGHT_BYTES};
-use super::{Bucket, Region, Snapshot, Transaction};
+use super::{Snapshot, Transaction};
 use crate::diagnostic::Result;
 use crate::frame::{Type, offsets_of};
 use crate::time::Interval;
-
-/// What a reader needs to decide whether to open a block. A block exists for readers once its header is stored.
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct BlockHeader {
-    #[prost(int64, tag = 1)]
-    pub id: i64,
-    /// The run that it belongs to. A later run's points win.
-    #[prost(int64, tag = 2)]
-    pub run: i64,
-    /// Its place in the run.
-    #[prost(uint32, tag = 3)]
-    pub position: u32,
-    /// Deletions numbered up to this one do not apply to it.
-    #[prost(int64, tag = 4)]
-    pub clean: i64,
-    /// Whether its chunks are compressed as well as they can be, rather than quickly.
-    #[prost(bool, tag = 5)]
-    pub compressed: bool,
-    #[prost(uint32, tag = 6)]
-    pub lowest_series: u32,
-    #[prost(uint32, tag = 7)]
-    pub highest_series: u32,
-    #[prost(sint64, tag = 8)]
-    pub start: i64,
-    #[prost(sint64, tag = 9)]
-    pub stop: i64,
-    /// What merging it takes: its points, plus shares for its series and the length of its strings.
-    #[prost(uint64, tag = 10)]
-    pub weight: u64,
-}
-
-impl BlockHeader {
-    pub(crate) fn extent(&self) -> Interval {
-        Interval { start: self.start, stop: self.stop }
-    }
-
-    /// The positions in the ascending `series` of those that the block may hold.
-    pub(crate) fn positions_in(&self, series: &[u32]) -> Range<usize> {
-        series.partition_point(|&it| it < self.lowest_series)..series.partition_point(|&it| it <= self.highest_series)
-    }
-
-    /// Whether a deletion may hide some of its points.
-    pub(crate) fn is_hit_by(&self, deletion: &Region) -> bool {
-        deletion.sequence > self.clean
-            && !deletion.range.intersect(self.extent()).is_empty()
-            && deletion.series.range(self.lowest_series..=self.highest_series).next().is_some()
-    }
-
-    pub(crate) fn is_covered_by(&self, deletion: &Region) -> bool {
-        deletion.sequence > self.clean
-            && deletion.range.intersect(self.extent()) == self.extent()
-            && deletion.series.contains_range(self.lowest_series..=self.highest_series)
-    }
-}
 
 /// Within a chunk, timelines and values lie end to end in the order in which they are listed here.
 #[derive(Clone, PartialEq, Message)]
@@ -267,17 +214,6 @@ pub(crate) struct PackedBlock {
 }
 
 impl Snapshot {
-    /// A bucket's blocks, oldest first.
-    pub(super) fn headers(&self, bucket: &Bucket) -> Result<Arc<Vec<BlockHeader>>> {
-        self.cache().get((ItemAddress(bucket.id, ItemKind::Header, 0), self.sequence), || {
-            let stored = self.items(bucket.id, ItemKind::Header, 0..=i64::MAX)?;
-            let mut headers = stored.iter().map(|(_, bytes)| decode(bytes)).collect::<Result<Vec<BlockHeader>>>()?;
-            headers.sort_by_key(|header| (header.run, header.position));
-            let bytes = size_of_val(&headers[..]);
-            Ok((headers, bytes))
-        })
-    }
-
     pub(super) fn directory(&self, bucket: i64, header: &BlockHeader) -> Result<Arc<BlockDirectory>> {
         let address = ItemAddress(bucket, ItemKind::Directory, header.id);
         self.cache().get((address, 0), || {
@@ -296,10 +232,6 @@ impl Transaction<'_> {
         self.put_item(ItemAddress(bucket, ItemKind::Directory, id), block.directory)?;
         self.put_item(ItemAddress(bucket, ItemKind::Data, id), block.data)?;
         Ok(BlockHeader { id, ..block.header })
-    }
-
-    pub(super) fn put_header(&mut self, bucket: i64, header: &BlockHeader) -> Result<()> {
-        self.put_item(ItemAddress(bucket, ItemKind::Header, header.id), header.encode_to_vec())
     }
 
     pub(super) fn remove_block(&mut self, bucket: i64, id: i64) -> Result<()> {

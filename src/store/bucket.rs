@@ -7,7 +7,7 @@ use super::encoding::{decode, seal};
 use super::{Region, Snapshot, Transaction};
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
 use crate::points::Repeats;
-use crate::time::Interval;
+use crate::time::{DAY, HOUR, Interval};
 
 /// The id of the one organization that InfluxDB's clients are shown.
 pub(crate) const ORGANIZATION_ID: &str = "0000000000000001";
@@ -70,9 +70,24 @@ pub(crate) struct Bucket {
     /// How far earlier retention periods got.
     #[prost(int64, optional, tag = 11)]
     expired: Option<i64>,
+    #[prost(string, tag = 12)]
+    pub description: String,
+    /// What a client has set in place of the usual [`Bucket::shard_period`].
+    #[prost(int64, optional, tag = 13)]
+    pub shard_duration: Option<i64>,
 }
 
 impl Bucket {
+    /// The length of the periods within which a field keeps its type. They are InfluxDB's shard groups.
+    pub(crate) fn shard_period(&self) -> i64 {
+        let usual = match self.retention {
+            Some(period) if period < 2 * DAY => HOUR,
+            Some(period) if period < 180 * DAY => DAY,
+            _ => 7 * DAY,
+        };
+        self.shard_duration.map_or(usual, |duration| duration.max(HOUR))
+    }
+
     pub(super) fn repeats(&self) -> Repeats {
         if self.append { Repeats::Keep } else { Repeats::LastWins }
     }
@@ -164,6 +179,24 @@ impl Transaction<'_> {
             bucket.expired = transaction.expired_before(bucket);
             bucket.retention = retention;
             transaction.put_regions(bucket, ItemKind::Deletion, vec![gone])
+        })
+    }
+
+    /// Changes those of a bucket's description and shard duration that are given. A duration of 0 is the usual one.
+    pub(crate) fn describe_bucket(
+        &mut self,
+        name: &str,
+        description: Option<&str>,
+        shard_duration: Option<i64>,
+    ) -> Result<()> {
+        self.update(name, |_, bucket| {
+            if let Some(description) = description {
+                bucket.description = description.into();
+            }
+            if let Some(duration) = shard_duration {
+                bucket.shard_duration = (duration > 0).then_some(duration);
+            }
+            Ok(())
         })
     }
 

@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashSet;
 
-use super::block::{BlockHeader, PackedBlock};
+use super::block::PackedBlock;
 use super::database::{ItemKind, let_others_write};
 use super::fragments::BlockList;
+use super::header::BlockHeader;
 use super::merge::{RUN_WEIGHT, choose_merge};
 use super::pack::{BLOCK_SERIES, BLOCK_WEIGHT, SeriesSlice, WEIGHT_BYTES, pack};
 use super::pending::PendingBlocks;
@@ -111,16 +112,23 @@ impl Store {
             header.start.midpoint(header.stop) < kept_from || deletions.iter().any(|it| header.is_hit_by(it))
         };
         let old: Vec<BlockHeader> =
-            headers.iter().filter(is_due).take((RUN_WEIGHT / BLOCK_WEIGHT) as usize).copied().collect();
+            headers.iter().filter(is_due).take((RUN_WEIGHT / BLOCK_WEIGHT) as usize).cloned().collect();
         if !old.is_empty() {
             let in_place = |header: BlockHeader| {
                 let mut blocks = Vec::new();
-                rewrite(snapshot, bucket, &[header], header.compressed, context, &mut |mut block| {
-                    block.header.run = header.run;
-                    block.header.position = header.position;
-                    blocks.push(block);
-                    Ok(())
-                })?;
+                rewrite(
+                    snapshot,
+                    bucket,
+                    std::slice::from_ref(&header),
+                    header.compressed,
+                    context,
+                    &mut |mut block| {
+                        block.header.run = header.run;
+                        block.header.position = header.position;
+                        blocks.push(block);
+                        Ok(())
+                    },
+                )?;
                 Ok(blocks)
             };
             let mut new = PendingBlocks::new(self, bucket.id, context);
@@ -169,8 +177,10 @@ fn rewrite(
 ) -> Result<()> {
     let retained = snapshot.retained(bucket);
     let blocks = Arc::new(BlockList::new(snapshot, bucket, old, retained)?);
-    for series in blocks.series(snapshot)?.chunks(SELECTED_SERIES) {
-        let selection = SeriesSelection::new(snapshot, blocks.clone(), series.to_vec(), retained, context)?;
+    let mut all_series = blocks.series().into_iter().peekable();
+    while all_series.peek().is_some() {
+        let series = all_series.by_ref().take(SELECTED_SERIES).collect();
+        let selection = SeriesSelection::new(snapshot, blocks.clone(), series, retained, context)?;
         let repack = |(positions, range): (Range<usize>, Interval)| {
             let positions: Vec<usize> = positions.collect();
             let SelectedPoints { points, families } = selection.read(snapshot, &positions, range, true)?;

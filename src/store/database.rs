@@ -11,7 +11,7 @@ use super::encoding::damaged;
 use crate::diagnostic::{Error, ErrorKind, Result, invalid};
 
 pub(crate) const FILE_NAME: &str = "store.db";
-pub(crate) const FORMAT_VERSION: i32 = 2;
+pub(crate) const FORMAT_VERSION: i32 = 3;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Mill");
 /// How long a write waits for another process's.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -99,7 +99,7 @@ impl Database {
             let error = Error::new(ErrorKind::Io, message).help("use a newer Millrace");
             return Err(cannot("open", directory, error));
         }
-        // Version 2 only adds to version 1, so nothing is rewritten.
+        // Each version only adds to those before it, so nothing is rewritten here.
         if writes && version < FORMAT_VERSION {
             connection.pragma_update(None, "user_version", FORMAT_VERSION)?;
         }

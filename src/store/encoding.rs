@@ -75,6 +75,19 @@ pub(crate) fn bitmap(bytes: &[u8]) -> Result<RoaringBitmap> {
     if bytes.is_empty() { Ok(RoaringBitmap::new()) } else { RoaringBitmap::deserialize_from(bytes).map_err(damaged) }
 }
 
+/// A bitmap of ascending numbers. It is quickest where they are consecutive.
+pub(crate) fn bitmap_of(ascending: impl IntoIterator<Item = u32>) -> RoaringBitmap {
+    let (mut bitmap, mut numbers) = (RoaringBitmap::new(), ascending.into_iter().peekable());
+    while let Some(first) = numbers.next() {
+        let mut last = first;
+        while let Some(next) = numbers.next_if(|&next| next - last == 1) {
+            last = next;
+        }
+        bitmap.insert_range(first..=last);
+    }
+    bitmap
+}
+
 /// Each number less the one before it.
 pub(crate) fn differences(numbers: impl IntoIterator<Item = i64>) -> Vec<i64> {
     let mut previous = 0;

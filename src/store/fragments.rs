@@ -9,10 +9,12 @@ use arrow::array::LargeStringArray;
 use arrow::buffer::Buffer;
 use arrow::datatypes::ArrowNativeType;
 use hashbrown::HashMap;
+use roaring::{MultiOps, RoaringBitmap};
 
-use super::block::{BlockData, BlockDirectory, BlockHeader, ChunkOffset, Timeline};
+use super::block::{BlockData, BlockDirectory, ChunkOffset, Timeline};
 use super::cache::DEFAULT_BYTES;
 use super::database::ItemKind;
+use super::header::BlockHeader;
 use super::{Bucket, Region, Snapshot};
 use crate::context::Context;
 use crate::diagnostic::Result;
@@ -49,23 +51,16 @@ impl BlockList {
         let is_live = |header: &&BlockHeader| {
             !range.intersect(header.extent()).is_empty() && !deletions.iter().any(|it| header.is_covered_by(it))
         };
-        let headers: Vec<BlockHeader> = headers.iter().filter(is_live).copied().collect();
+        let headers: Vec<BlockHeader> = headers.iter().filter(is_live).cloned().collect();
         // Fresh runs are in order of time, not series, so a pass over the series keeps returning to all of them.
         let fresh_weight: u64 = headers.iter().filter(|it| !it.compressed).map(|it| it.weight).sum();
         snapshot.cache().grow_to(DEFAULT_BYTES + 32 * fresh_weight as usize);
         Ok(BlockList { bucket: bucket.id, repeats: bucket.repeats(), headers, deletions })
     }
 
-    /// All the series that the blocks hold, ascending.
-    pub(crate) fn series(&self, snapshot: &Snapshot) -> Result<Vec<u32>> {
-        let count = self.headers.iter().map(|header| header.highest_series + 1).max().unwrap_or(0);
-        let mut is_present = vec![false; count as usize];
-        for header in &self.headers {
-            for entry in &snapshot.directory(self.bucket, header)?.entries {
-                is_present[entry.series as usize] = true;
-            }
-        }
-        Ok((0..count).filter(|&series| is_present[series as usize]).collect())
+    /// All the series that the blocks may hold.
+    pub(crate) fn series(&self) -> RoaringBitmap {
+        self.headers.iter().map(|header| &*header.series).union()
     }
 
     /// Shows `visit` each block that has points of the ascending `series` in `range`. It holds one directory at a time.

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::Effort;
-use super::block::BlockHeader;
+use super::header::BlockHeader;
 use super::pack::WEIGHT_BYTES;
 
 /// No merge makes a heavier run, which bounds its time.

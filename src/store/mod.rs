@@ -21,6 +21,7 @@ mod database;
 mod encoding;
 mod fingerprint;
 mod fragments;
+mod header;
 mod keys;
 mod matcher;
 mod merge;

@@ -3,11 +3,14 @@
 //! A point weighs 1, and a string 1 more for every 8 bytes. Invariant: blocks are cut by weight, so none is large in
 //! memory, whatever it holds.
 
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 
-use super::block::{BlockHeader, PackedBlock, StoredDirectory};
+use super::block::{PackedBlock, StoredDirectory};
 use super::chunk::{ChunkCompression, ChunkEncoding};
-use super::encoding::{StoredList, compress, differences};
+use super::encoding::{StoredList, bitmap_of, compress, differences};
+use super::header::{BLOCK_FORMAT, BlockHeader};
 use crate::diagnostic::Result;
 use crate::frame::{Interner, Type};
 
@@ -147,6 +150,8 @@ fn pack_block(members: &[SeriesSlice], strings: &Interner, weight: u64, compress
         compressed,
         lowest_series: members[0].series,
         highest_series: members[members.len() - 1].series,
+        series: Arc::new(bitmap_of(members.iter().map(|member| member.series))),
+        format: BLOCK_FORMAT,
         start: starts.clone().min().unwrap_or_default(),
         stop: stops.clone().max().unwrap_or_default(),
         weight: weight + SERIES_WEIGHT * members.len() as u64,

@@ -10,9 +10,10 @@ use std::fs::{File, TryLockError};
 
 use prost::Message;
 
-use super::block::{BlockHeader, PackedBlock};
+use super::block::PackedBlock;
 use super::database::{ItemAddress, ItemKind, let_others_write};
 use super::encoding::decode;
+use super::header::BlockHeader;
 use super::{Snapshot, Store, Transaction};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};

@@ -83,7 +83,7 @@ impl SeriesSelection {
         self.text_bytes.get(position).map_or(0, |bytes| bytes.div_ceil(self.points[position].max(1).into()) as usize)
     }
 
-    /// An estimate of a series' weight, in the units of [`super::block::BlockHeader::weight`].
+    /// An estimate of a series' weight, in the units of [`super::header::BlockHeader::weight`].
     pub(crate) fn weight(&self, position: usize) -> u64 {
         u64::from(self.points[position]) + self.text_bytes.get(position).map_or(0, |bytes| bytes / WEIGHT_BYTES)
     }

@@ -200,7 +200,7 @@ impl Transaction<'_> {
         let range = self.retained(bucket);
         for header in self.headers(bucket)?.iter().rev() {
             let series = &series[header.positions_in(series)];
-            let blocks = BlockList::new(self, bucket, &[*header], range)?;
+            let blocks = BlockList::new(self, bucket, std::slice::from_ref(header), range)?;
             let positions: Vec<usize> = (0..series.len()).collect();
             if !Fragments::find(self, &blocks, series, range)?.read_times(self, &positions, range)?.times.is_empty() {
                 return Ok(true);

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roaring::RoaringBitmap;
 
-use super::block::BlockHeader;
 use super::database::ItemKind;
+use super::header::BlockHeader;
 use super::pack::{SeriesSlice, pack};
 use super::queue::CommitGroup;
 use super::series_index::Registration;
