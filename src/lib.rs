@@ -37,6 +37,7 @@ mod exec;
 pub mod eval;
 mod stdlib;
 pub mod engine;
+mod tokens;
 mod views;
 mod tasks;
 #[cfg(feature = "server")]

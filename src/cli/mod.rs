@@ -18,6 +18,7 @@ mod store;
 mod task;
 mod terminal;
 mod test;
+mod token;
 mod view;
 
 use std::process::ExitCode;
@@ -68,6 +69,8 @@ enum Command {
     #[command(flatten)]
     Task(task::TaskCommand),
     #[command(flatten)]
+    Token(token::TokenCommand),
+    #[command(flatten)]
     Serve(serve::ServeCommand),
     /// Print the script that completes commands in a shell
     #[command(
@@ -102,6 +105,7 @@ fn execute(command: Option<Command>, options: &Options, session: &mut Session) -
         Command::Store(command) => command.run(options, session),
         Command::View(command) => command.run(options, session),
         Command::Task(command) => command.run(options, session),
+        Command::Token(command) => command.run(options, session),
         Command::Serve(command) => command.run(options, session),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Options, parse, terminal};
 use crate::diagnostic::Result;
-use crate::engine::{Permissions, Session};
+use crate::engine::{Engine, Permissions, Session};
 use crate::server::{Config, Limits, LogLevel, Server, Tokens};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -70,6 +70,16 @@ fn token(variable: &str, file: &Path) -> Result<(String, String)> {
         Some(token) => Ok((token, variable.to_string())),
         None => Ok((Tokens::read_or_generate(file)?, file.display().to_string())),
     }
+}
+
+/// The variable or file in which `secret` is the full or the read-only token, if there is one.
+pub(super) fn place_of_secret(engine: &Engine, secret: &str) -> Option<String> {
+    let directory = engine.create_data_directory().ok()?;
+    let variables = ["MILLRACE_TOKEN", "MILLRACE_READ_TOKEN"].map(|name| (std::env::var(name).ok(), name.to_string()));
+    let files = ["token", "read-token"].map(|name| directory.join(name));
+    let files = files.map(|file| (std::fs::read_to_string(&file).ok(), file.display().to_string()));
+    let mut places = variables.into_iter().chain(files);
+    places.find(|(text, _)| text.as_deref().map(str::trim) == Some(secret)).map(|(_, place)| place)
 }
 
 impl ServeCommand {

@@ -118,7 +118,8 @@ fn list(options: &Options, session: &Session, tasks: &[Task]) -> Result<()> {
     options.print_listing(&session.evaluator.context(), "tasks", Frame::new(columns, [0, tasks.len()]))
 }
 
-fn column<T>(name: &str, ty: Type, items: &[T], cell: impl Fn(&T) -> Option<Cell<'_>>) -> Column {
+/// A column of a listing, with a cell for each item.
+pub(super) fn column<T>(name: &str, ty: Type, items: &[T], cell: impl Fn(&T) -> Option<Cell<'_>>) -> Column {
     let mut builder = Builder::new(ty);
     items.iter().for_each(|item| builder.push(cell(item).unwrap_or(Cell::Null)));
     Column::row(name, builder.finish())

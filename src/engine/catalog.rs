@@ -2,12 +2,14 @@
 //!
 //! A name is looked for among the mounts, then among the store's buckets and views, and last it may be `demo`.
 //! Invariant: whatever names a bucket passes [`Catalog::authorize`] first, and nothing else decides who may use one.
+//! Neither a list nor an error tells the caller of a bucket outside its scope, not even whether a name is taken.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::{Caller, ResourceKind, Right, TokenAction};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::eval::{BucketInfo, Permissions};
@@ -15,17 +17,26 @@ use crate::frame::Frame;
 use crate::points::Batch;
 use crate::provider::files::{DEMO, demo};
 use crate::provider::{BucketWriter, Provider, ScanRequest, WriteRequest, Written};
-use crate::store::{Bucket, BucketOptions, Effort, Matcher, Store, WriteOptions, bucket_id, unknown_bucket};
+use crate::store::{Bucket, BucketOptions, Effort, Matcher, Snapshot, Store, WriteOptions, bucket_id, unknown_bucket};
 use crate::time::{self, Interval};
 use crate::value::Effects;
 
 /// Gives the provider that reads a view of a store. Views are built on the engine, which knows them only by this.
-pub(crate) type OpenView = fn(&Store, &str) -> Arc<dyn Provider>;
+pub(crate) type OpenView = fn(&Store, &str, ViewErrors) -> Arc<dyn Provider>;
+
+/// How much the reader of a view is told when it cannot be computed. The cause may quote its sources' names and rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ViewErrors {
+    WithCause,
+    WithoutCause,
+}
 
 /// An engine's buckets, as one caller may use them. Clones are handles on the same buckets.
 #[derive(Clone)]
 pub(crate) struct Catalog {
-    caller: Permissions,
+    pub(super) caller: Arc<Caller>,
+    /// Those of the script that asks. They can only take from what the caller may do.
+    permissions: Permissions,
     mounts: Arc<RwLock<BTreeMap<String, Arc<dyn Provider>>>>,
     pub(super) store: Store,
     open_view: OpenView,
@@ -38,7 +49,9 @@ pub(crate) enum BucketAction {
     Read,
     /// Add or delete points. The first write also creates the bucket.
     Write,
-    /// Create it, change its settings or delete it.
+    /// Create it with settings of the caller's choice. This takes the right to write to all buckets.
+    Create,
+    /// Change its settings or delete it. That concerns the views that read it, so it takes all rights to all buckets.
     Manage,
 }
 
@@ -57,12 +70,13 @@ pub(crate) struct PointDeletion {
 impl Catalog {
     /// A catalog with no bucket but `demo`, for a caller who may do anything.
     pub(super) fn new(open_view: OpenView) -> Catalog {
-        Catalog { caller: Permissions::ALL, mounts: Arc::default(), store: Store::default(), open_view }
+        let (caller, mounts, store) = Default::default();
+        Catalog { caller, permissions: Permissions::ALL, mounts, store, open_view }
     }
 
-    /// The same buckets, for another caller.
-    pub(super) fn for_caller(&self, caller: Permissions) -> Catalog {
-        Catalog { caller, ..self.clone() }
+    /// The same buckets, for a script with these permissions.
+    pub(super) fn with_permissions(&self, permissions: Permissions) -> Catalog {
+        Catalog { permissions, ..self.clone() }
     }
 
     /// Makes `provider` the bucket `name`, for every caller.
@@ -72,13 +86,22 @@ impl Catalog {
 
     /// Fails unless the caller may do `action` with the bucket `name`, whether or not it exists.
     pub(crate) fn authorize(&self, action: BucketAction, name: &str) -> Result<()> {
+        let scope = &self.caller.scope;
+        let to_all = |action| Right::to_all(action, ResourceKind::Buckets);
         match action {
-            BucketAction::Read => Ok(()),
-            BucketAction::Write => self.caller.allow(Effects::WRITES),
-            BucketAction::Manage if self.caller.writes => Ok(()),
-            BucketAction::Manage => {
+            BucketAction::Read => scope.require(&Right::to_bucket(TokenAction::Read, name)),
+            BucketAction::Write => {
+                scope.require(&Right::to_bucket(TokenAction::Write, name))?;
+                self.permissions.allow(Effects::WRITES)
+            }
+            BucketAction::Create | BucketAction::Manage if !self.permissions.writes => {
                 let message = format!("creating, changing or deleting \"{name}\" needs the permission to write");
                 Err(Error::new(ErrorKind::Forbidden, message))
+            }
+            BucketAction::Create => scope.require(&to_all(TokenAction::Write)),
+            BucketAction::Manage => {
+                scope.require(&to_all(TokenAction::Write))?;
+                scope.require(&to_all(TokenAction::Read))
             }
         }
     }
@@ -99,7 +122,12 @@ impl Catalog {
     }
 
     fn may_read(&self, name: &str) -> bool {
-        self.authorize(BucketAction::Read, name).is_ok()
+        self.caller.scope.allows(&Right::to_bucket(TokenAction::Read, name))
+    }
+
+    fn view_errors(&self) -> ViewErrors {
+        let reads_all = self.caller.scope.allows(&Right::to_all(TokenAction::Read, ResourceKind::Buckets));
+        if reads_all { ViewErrors::WithCause } else { ViewErrors::WithoutCause }
     }
 }
 
@@ -112,7 +140,7 @@ impl Catalog {
             return Ok(provider);
         }
         match self.store.snapshot()?.bucket(name)? {
-            Some(bucket) if bucket.view => Ok((self.open_view)(&self.store, name)),
+            Some(bucket) if bucket.view => Ok((self.open_view)(&self.store, name, self.view_errors())),
             Some(_) => Ok(self.store.source(name)),
             None if name == DEMO => Ok(demo(now)),
             None => Err(unknown_bucket(name, &self.names()?)),
@@ -124,6 +152,15 @@ impl Catalog {
         self.provider(name, time::wall_clock()).map(drop)
     }
 
+    /// The store's bucket or view `name`, or an error that lists those that the caller may read.
+    pub(crate) fn require_stored(&self, snapshot: &Snapshot, name: &str) -> Result<Bucket> {
+        if let Some(bucket) = snapshot.bucket(name)? {
+            return Ok(bucket);
+        }
+        let names = snapshot.buckets()?.into_iter().map(|bucket| bucket.name);
+        Err(unknown_bucket(name, &names.filter(|name| self.may_read(name)).collect::<Vec<_>>()))
+    }
+
     /// The keys of a bucket's series, with one table for each.
     pub(crate) fn series_keys(&self, name: &str, context: &Context) -> Result<Vec<Frame>> {
         let request = ScanRequest { needs_time: false, needs_value: false, ..ScanRequest::everything(context) };
@@ -132,10 +169,22 @@ impl Catalog {
 
     /// Every bucket that the caller may read, in order of name.
     pub(crate) fn list(&self) -> Result<Vec<BucketInfo>> {
+        let mut buckets = self.list_unchecked()?;
+        buckets.retain(|bucket| self.may_read(&bucket.name));
+        Ok(buckets)
+    }
+
+    /// The name of the bucket with this ID, if it exists and the caller may read or write it.
+    pub(crate) fn name_with_id(&self, id: &str) -> Result<Option<String>> {
+        let found = self.list_unchecked()?.into_iter().map(|bucket| bucket.name).find(|name| bucket_id(name) == id);
+        let may_write = |name: &str| self.caller.scope.allows(&Right::to_bucket(TokenAction::Write, name));
+        Ok(found.filter(|name| self.may_read(name) || may_write(name)))
+    }
+
+    fn list_unchecked(&self) -> Result<Vec<BucketInfo>> {
         let mut all = BTreeMap::from([(DEMO.to_string(), None)]);
         all.extend(self.store.snapshot()?.buckets()?.into_iter().map(|bucket| (bucket.name, bucket.retention)));
         all.extend(self.mounts.read().keys().map(|name| (name.clone(), None)));
-        all.retain(|name, _| self.may_read(name));
         Ok(all.into_iter().map(|(name, retention)| BucketInfo { name, retention }).collect())
     }
 
@@ -183,19 +232,27 @@ impl Catalog {
     pub(crate) fn delete_points(&self, name: &str, deletion: &PointDeletion) -> Result<u64> {
         let store = self.store_to_change(BucketAction::Write, name)?;
         // A transaction would create a store that does not exist yet.
-        store.snapshot()?.require(name)?;
+        self.require_stored(&*store.snapshot()?, name)?;
         let checked = deletion.conditions.iter().filter(|(_, equal, _)| deletion.refuses_unknown_tags || !equal);
         store.transact(|transaction| {
             let bucket = transaction.require(name)?;
-            transaction.require_tags(&bucket, checked.map(|(column, ..)| column.as_str()))?;
+            transaction.require_tags(&bucket, checked.map(|(column, ..)| column.as_str())).map_err(|mut error| {
+                // The hint names one of the bucket's tags.
+                error.help.take_if(|_| !self.may_read(name));
+                error
+            })?;
             transaction.delete(name, deletion.range, &Matcher::tags(&deletion.conditions))
         })
     }
 
-    /// Stores a description, such as Prometheus's type and help, for each of some metrics in a bucket.
+    /// Stores a description, such as Prometheus's type and help, for each of some metrics in a bucket that exists.
     pub(crate) fn describe_metrics(&self, name: &str, descriptions: &[(String, Vec<u8>)]) -> Result<()> {
         let prefix = metric_prefix(name);
         self.store_for(BucketAction::Write, name)?.transact(|transaction| {
+            // It may have been deleted since the write that brought them.
+            if transaction.bucket(name)?.is_none() {
+                return Ok(());
+            }
             descriptions.iter().try_for_each(|(metric, bytes)| transaction.put(&format!("{prefix}{metric}"), bytes))
         })
     }
@@ -213,16 +270,19 @@ impl Catalog {
     /// Creates an empty bucket in the store. `retention` is for how many nanoseconds it keeps points.
     pub(crate) fn create(&self, name: &str, append: bool, retention: Option<i64>) -> Result<()> {
         let options = BucketOptions { append, retention, view: false };
-        let store = self.store_to_change(BucketAction::Manage, name)?;
+        let store = self.store_to_change(BucketAction::Create, name)?;
         store.transact(|transaction| transaction.create_bucket(name, options).map(drop))
     }
 
-    /// Deletes a bucket of the store, unless it is a view or a view reads it.
+    /// Deletes a bucket of the store and all that is kept under its name, unless it is a view or a view reads it.
     pub(crate) fn delete(&self, name: &str) -> Result<()> {
         let store = self.store_to_change(BucketAction::Manage, name)?;
         // A transaction would create a store that does not exist yet.
-        store.snapshot()?.require(name)?;
-        store.transact(|transaction| transaction.delete_bucket(name))
+        self.require_stored(&*store.snapshot()?, name)?;
+        store.transact(|transaction| {
+            transaction.delete_bucket(name)?;
+            transaction.remove_prefix(&metric_prefix(name))
+        })
     }
 }
 

@@ -32,16 +32,20 @@ impl Host for EngineHost {
         stdlib::promql::kernel(name, function)
     }
 
-    fn bucket(&self, caller: Permissions, name: &str, now: i64) -> Result<Arc<dyn Provider>> {
-        self.catalog.for_caller(caller).provider(name, now)
+    fn bucket(&self, permissions: Permissions, name: &str, now: i64) -> Result<Arc<dyn Provider>> {
+        self.catalog.with_permissions(permissions).provider(name, now)
     }
 
-    fn writer(&self, caller: Permissions, name: &str, request: &WriteRequest) -> Result<Box<dyn BucketWriter>> {
-        self.catalog.for_caller(caller).writer(name, request)
+    fn writer(&self, permissions: Permissions, name: &str, request: &WriteRequest) -> Result<Box<dyn BucketWriter>> {
+        self.catalog.with_permissions(permissions).writer(name, request)
     }
 
-    fn buckets(&self, caller: Permissions) -> Result<Vec<BucketInfo>> {
-        self.catalog.for_caller(caller).list()
+    fn buckets(&self, permissions: Permissions) -> Result<Vec<BucketInfo>> {
+        self.catalog.with_permissions(permissions).list()
+    }
+
+    fn bucket_with_id(&self, id: &str) -> Result<Option<String>> {
+        self.catalog.name_with_id(id)
     }
 
     fn read_options(&self) -> read::Options {

@@ -8,6 +8,7 @@ mod program;
 mod promql;
 mod results;
 mod run;
+mod scope;
 mod session;
 mod test_data;
 #[cfg(test)]
@@ -24,13 +25,14 @@ use crate::provider::Loaded;
 use crate::source::Source;
 use crate::store::{Compactor, Effort, Store};
 use catalog::OpenView;
-pub(crate) use catalog::{BucketAction, Catalog, PointDeletion, TagCondition};
+pub(crate) use catalog::{BucketAction, Catalog, PointDeletion, TagCondition, ViewErrors};
 pub(crate) use empty::key_values;
 use host::EngineHost;
 pub(crate) use import::ImportOptions;
 pub use program::{ExplainFormat, Program};
 pub use results::QueryResult;
 pub(crate) use run::{RunReport, collect};
+pub(crate) use scope::{Caller, ResourceKind, Right, TokenAction, TokenScope};
 pub use session::Session;
 pub(crate) use test_data::TestBucket;
 
@@ -67,9 +69,26 @@ impl Engine {
         self.mount(name, Arc::new(Loaded(Vec::new())));
     }
 
-    /// The buckets, as a caller with these permissions may use them.
-    pub(crate) fn catalog(&self, caller: Permissions) -> Catalog {
-        self.host.catalog.for_caller(caller)
+    /// The same engine, working for `caller`. Its sessions, catalogs, imports, tasks and tokens keep to that scope.
+    pub(crate) fn for_caller(&self, caller: Arc<Caller>) -> Engine {
+        let mut engine = self.clone();
+        engine.host.catalog.caller = caller;
+        engine
+    }
+
+    /// Whom it works for.
+    pub(crate) fn caller(&self) -> &Caller {
+        &self.host.catalog.caller
+    }
+
+    /// The buckets, as its caller may use them.
+    pub(crate) fn own_catalog(&self) -> &Catalog {
+        &self.host.catalog
+    }
+
+    /// The buckets, as its caller may use them from a script with these permissions.
+    pub(crate) fn catalog(&self, permissions: Permissions) -> Catalog {
+        self.host.catalog.with_permissions(permissions)
     }
 
     /// Sets how `file.from` reads files.

@@ -27,13 +27,16 @@ pub(crate) trait Host: Send + Sync {
     fn kernel(&self, name: &str, function: &crate::value::Value) -> Option<&'static super::Builtin>;
 
     /// What reads a bucket. `now` is where generated data ends.
-    fn bucket(&self, caller: Permissions, name: &str, now: i64) -> Result<Arc<dyn Provider>>;
+    fn bucket(&self, permissions: Permissions, name: &str, now: i64) -> Result<Arc<dyn Provider>>;
 
     /// Opens a write to a bucket, which need not exist yet.
-    fn writer(&self, caller: Permissions, name: &str, request: &WriteRequest) -> Result<Box<dyn BucketWriter>>;
+    fn writer(&self, permissions: Permissions, name: &str, request: &WriteRequest) -> Result<Box<dyn BucketWriter>>;
 
     /// Every bucket that the caller may read, in order of name.
-    fn buckets(&self, caller: Permissions) -> Result<Vec<BucketInfo>>;
+    fn buckets(&self, permissions: Permissions) -> Result<Vec<BucketInfo>>;
+
+    /// The name of the bucket with this ID, if the caller may read or write it.
+    fn bucket_with_id(&self, id: &str) -> Result<Option<String>>;
 
     /// How files that a script names are read.
     fn read_options(&self) -> read::Options;

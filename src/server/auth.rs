@@ -1,45 +1,47 @@
-//! Tokens, and what the holder of each may do.
+//! Finds out who sent a request, and gives its handler an engine, catalog or session that keeps to their scope.
+//!
+//! The checks here only refuse early what could not succeed. The catalog, tasks and tokens decide the rest.
 
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use subtle::ConstantTimeEq;
 
-use super::ServerState;
-use super::failure::Failure;
+use super::failure::{Failure, Outcome};
 use super::request::Parameters;
+use super::work::blocking;
+use super::{LogLevel, ServerState};
 use crate::diagnostic::{Error, Result, bail};
-use crate::engine::{Catalog, Permissions};
+use crate::engine::{Caller, Catalog, Engine, ResourceKind, Right, Session, TokenAction, TokenScope};
+use crate::tokens::{self, REDACTED, TokenCache};
 
+/// The tokens that a server accepts: the two that it was started with, and those in the store.
 pub(crate) struct Tokens {
-    full: String,
-    read_only: String,
+    full: ConfiguredToken,
+    read_only: ConfiguredToken,
+    stored: TokenCache,
 }
 
-/// Which token a request carried.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// A token that is given to the server, and not kept in the store.
+struct ConfiguredToken {
+    secret: String,
+    holder: Arc<Caller>,
+}
+
+/// What a group of routes asks of a token.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
-    ReadOnly,
-    Full,
-}
-
-impl Access {
-    /// What a script may do, given what the operator allows.
-    pub(crate) fn permissions(self, allowed: Permissions) -> Permissions {
-        match self {
-            Access::Full => allowed,
-            // The other token is kept in a file.
-            Access::ReadOnly => Permissions { files: false, secrets: false, writes: false, ..allowed },
-        }
-    }
+    AnyToken,
+    /// It may write to at least one bucket.
+    Writer,
 }
 
 impl Tokens {
@@ -51,7 +53,12 @@ impl Tokens {
         if full == read_only {
             bail!("the read-only token must differ from the full one");
         }
-        Ok(Tokens { full, read_only })
+        let configured = |secret, scope| ConfiguredToken { secret, holder: Arc::new(Caller { token: None, scope }) };
+        Ok(Tokens {
+            full: configured(full, TokenScope::All),
+            read_only: configured(read_only, TokenScope::of([Right::to_all(TokenAction::Read, ResourceKind::Buckets)])),
+            stored: TokenCache::default(),
+        })
     }
 
     /// The token in a file. A missing file gets a random one, which only the owner can read.
@@ -73,57 +80,126 @@ impl Tokens {
         attempt().map_err(|error| Error::from(error).context(path.display()))
     }
 
-    fn recognise(&self, offered: &[u8]) -> Option<Access> {
-        let matches = |token: &str| bool::from(token.as_bytes().ct_eq(offered));
-        matches(&self.full).then_some(Access::Full).or(matches(&self.read_only).then_some(Access::ReadOnly))
+    /// The holder of a secret, if that is known without reading the store.
+    fn recognise(&self, offered: &[u8]) -> Option<Arc<Caller>> {
+        let matches = |token: &&ConfiguredToken| bool::from(token.secret.as_bytes().ct_eq(offered));
+        let configured = [&self.full, &self.read_only].into_iter().find(matches);
+        configured.map(|token| token.holder.clone()).or_else(|| self.stored.recall(offered))
     }
 
-    fn access(&self, request: &Request) -> Option<Access> {
-        let is_version_1 = request.uri().path() == "/write";
-        let as_password = |pair: &[u8]| self.recognise(&pair[memchr::memchr(b':', pair)? + 1..]);
-        let in_header = || {
-            let (scheme, credentials) = request.headers().get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-            let credentials = credentials.trim().as_bytes();
-            match scheme.to_ascii_lowercase().as_str() {
-                "token" if is_version_1 => self.recognise(credentials).or_else(|| as_password(credentials)),
-                "token" | "bearer" => self.recognise(credentials),
-                "basic" => as_password(&BASE64_STANDARD.decode(credentials).ok()?),
-                _ => None,
-            }
-        };
-        let in_url = || self.recognise(Parameters::of(request.uri()).get("p")?.as_bytes());
-        in_header().or_else(|| is_version_1.then(in_url)?)
-    }
-
+    /// `text` without the two configured tokens, or any that was generated for the store.
     pub(super) fn redact(&self, text: &str) -> String {
-        text.replace(&self.full, "[token]").replace(&self.read_only, "[token]")
+        tokens::redact_generated(text).replace(&self.full.secret, REDACTED).replace(&self.read_only.secret, REDACTED)
     }
 }
 
-/// Lets through only requests that have the `needed` access, and notes theirs for the handler.
+/// What a request may mean as its secret, the likeliest first.
+fn offered_secrets(request: &Request) -> Vec<Vec<u8>> {
+    let is_version_1 = request.uri().path() == "/write";
+    let password = |pair: &[u8]| memchr::memchr(b':', pair).map(|colon| pair[colon + 1..].to_vec());
+    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let mut offered = Vec::new();
+    if let Some((scheme, credentials)) = header {
+        let credentials = credentials.trim().as_bytes();
+        match scheme.to_ascii_lowercase().as_str() {
+            "token" if is_version_1 => offered.extend([credentials.to_vec()].into_iter().chain(password(credentials))),
+            "token" | "bearer" => offered.push(credentials.to_vec()),
+            "basic" => offered.extend(BASE64_STANDARD.decode(credentials).ok().and_then(|pair| password(&pair))),
+            _ => {}
+        }
+    }
+    if is_version_1 {
+        offered.extend(Parameters::of(request.uri()).get("p").map(|secret| secret.as_bytes().to_vec()));
+    }
+    offered
+}
+
+/// The holder of one of the `offered` secrets, and that secret. The store is read off the I/O threads.
+async fn authenticate(shared: &Arc<ServerState>, mut offered: Vec<Vec<u8>>) -> Outcome<(Arc<Caller>, Vec<u8>)> {
+    let unauthorized = || Failure::new(StatusCode::UNAUTHORIZED, "unauthorized access");
+    if offered.is_empty() {
+        return Err(unauthorized());
+    }
+    for position in 0..offered.len() {
+        if let Some(caller) = shared.config.tokens.recognise(&offered[position]) {
+            return Ok((caller, offered.swap_remove(position)));
+        }
+    }
+    let shared = shared.clone();
+    blocking(move || {
+        for secret in offered {
+            // The cause may name the data directory, and the sender may be anyone.
+            let found = shared.config.tokens.stored.look_up(&shared.engine, &secret).map_err(|error| {
+                shared.log(LogLevel::Failures, format_args!("cannot check a token: {error}"));
+                Failure::unavailable("the token cannot be checked, because the store cannot be read")
+            })?;
+            if let Some(caller) = found {
+                return Ok((caller, secret));
+            }
+        }
+        Err(unauthorized())
+    })
+    .await
+}
+
+/// Lets through only requests that have the `needed` access, and notes their caller for the handler.
 pub(super) async fn require(
     State((shared, needed)): State<(Arc<ServerState>, Access)>,
     mut request: Request,
     next: Next,
-) -> Response {
-    match shared.config.tokens.access(&request) {
-        None => Failure::new(StatusCode::UNAUTHORIZED, "unauthorized access").into_response(),
-        Some(access) if access < needed => {
-            Failure::new(StatusCode::FORBIDDEN, "the read-only token cannot use this route").into_response()
-        }
-        Some(access) => {
-            request.extensions_mut().insert(access);
-            next.run(request).await
-        }
+) -> Outcome {
+    let offered = offered_secrets(&request);
+    let (caller, secret) = authenticate(&shared, offered).await?;
+    if needed == Access::Writer && !caller.scope.allows_some_bucket(TokenAction::Write) {
+        return Err(Failure::new(StatusCode::FORBIDDEN, "a read-only token cannot use this route"));
+    }
+    request.extensions_mut().insert(caller);
+    let mut response = next.run(request).await;
+    // This copy of the failure goes to the log, which cannot tell an adopted secret from other text.
+    if let Some(failure) = response.extensions_mut().get_mut::<Failure>() {
+        failure.message = failure.message.replace(&*String::from_utf8_lossy(&secret), REDACTED);
+    }
+    Ok(response)
+}
+
+/// Within [`require`], lets through only callers who may read all resources of a kind, or write them if the method
+/// changes anything.
+pub(super) async fn require_right(
+    State(kind): State<ResourceKind>,
+    Extension(caller): Extension<Arc<Caller>>,
+    request: Request,
+    next: Next,
+) -> Outcome {
+    let action = if request.method().is_safe() { TokenAction::Read } else { TokenAction::Write };
+    caller.scope.require(&Right::to_all(action, kind))?;
+    Ok(next.run(request).await)
+}
+
+/// A handler that takes an engine gets one that works for the request's caller.
+impl FromRequestParts<Arc<ServerState>> for Engine {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<ServerState>) -> Outcome<Engine> {
+        let caller =
+            parts.extensions.get::<Arc<Caller>>().ok_or_else(|| Error::internal("the route checks no token"))?;
+        Ok(shared.engine.for_caller(caller.clone()))
     }
 }
 
-/// A handler that takes a catalog gets the buckets as the request's token may use them.
+/// A handler that takes a catalog gets the buckets as the request's caller may use them.
 impl FromRequestParts<Arc<ServerState>> for Catalog {
     type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, shared: &Arc<ServerState>) -> Result<Catalog, Failure> {
-        let access = parts.extensions.get::<Access>().ok_or_else(|| Error::internal("the route checks no token"))?;
-        Ok(shared.engine.catalog(access.permissions(shared.config.allowed)))
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<ServerState>) -> Outcome<Catalog> {
+        Ok(Engine::from_request_parts(parts, shared).await?.own_catalog().clone())
+    }
+}
+
+impl ServerState {
+    /// A session for scripts that the caller of `engine` sends, with what both it and the operator allow.
+    pub(super) fn session(&self, engine: &Engine) -> Session {
+        let mut session = engine.session();
+        session.permissions = engine.caller().restrict(self.config.allowed);
+        session
     }
 }

@@ -12,7 +12,7 @@ use super::work::blocking_here;
 use super::{Limits, ServerState};
 use crate::context::{Context, Resources};
 use crate::diagnostic::Result;
-use crate::engine::{Catalog, WriteOptions};
+use crate::engine::{BucketAction, Catalog, WriteOptions};
 use crate::points::Batch;
 
 /// What the store allocates to sort, encode and index a batch.
@@ -36,6 +36,7 @@ impl Ingest {
         request: Request,
         decode: impl FnOnce(Vec<u8>, &Context) -> Result<(Batch, T)>,
     ) -> Outcome<T> {
+        self.catalog.authorize(BucketAction::Write, &self.bucket)?;
         // The place is taken before the body is read, so that a request that waits holds no memory.
         let _place = shared.writes.enter().await?;
         let limits = shared.config.limits;

@@ -29,7 +29,7 @@ use tokio::sync::watch;
 
 use crate::context::{Cancel, STACK_BYTES};
 use crate::diagnostic::{Error, Result};
-use crate::engine::{Engine, Permissions, Session};
+use crate::engine::{Engine, Permissions};
 use crate::promql::MetricLayout;
 use crate::time;
 use crate::views;
@@ -97,14 +97,6 @@ struct ServerState {
     started: i64,
     /// Stops the work that no request waits for.
     stopping: Cancel,
-}
-
-impl ServerState {
-    fn session(&self, access: Access) -> Session {
-        let mut session = self.engine.session();
-        session.permissions = access.permissions(self.config.allowed);
-        session
-    }
 }
 
 /// A server that is listening, and will answer once it runs.
@@ -208,13 +200,13 @@ fn routes(shared: &Arc<ServerState>) -> Router {
         .nest("/prom/{bucket}/api/v1", prometheus::reading())
         .route("/metrics", get(observe::metrics))
         .fallback(async || Failure::not_found("path not found"))
-        .layer(needing(Access::ReadOnly));
+        .layer(needing(Access::AnyToken));
     let writing = Router::new()
         .merge(influx::writing())
         .nest("/api/v1", prometheus::writing())
         .nest("/prom/{bucket}/api/v1", prometheus::writing())
         .route("/v0/events", post(events::write))
-        .route_layer(needing(Access::Full));
+        .route_layer(needing(Access::Writer));
     influx::open()
         .merge(reading)
         .merge(writing)

@@ -14,9 +14,10 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 
-use super::failure::Failure;
+use super::failure::{Failure, Outcome};
 use super::{INFLUXDB_VERSION, ServerState};
 use crate::context::memory_in_use;
+use crate::engine::{Engine, ResourceKind, Right, TokenAction};
 use crate::time;
 
 /// The routes that are counted apart. A fixed list keeps the number of series small.
@@ -100,7 +101,9 @@ pub(super) async fn record(State(shared): State<Arc<ServerState>>, request: Requ
     response
 }
 
-pub(super) async fn metrics(State(shared): State<Arc<ServerState>>) -> Response {
+/// The figures cover all buckets, so they are for those who may read all.
+pub(super) async fn metrics(State(shared): State<Arc<ServerState>>, engine: Engine) -> Outcome {
+    engine.caller().scope.require(&Right::to_all(TokenAction::Read, ResourceKind::Buckets))?;
     let ServerState { metrics, queries, writes, .. } = &*shared;
     let mut text = String::new();
     let mut family = |name: &str, help: &str, samples: Vec<(String, f64)>| {
@@ -128,5 +131,5 @@ pub(super) async fn metrics(State(shared): State<Arc<ServerState>>) -> Response 
     ] {
         family(name, help, vec![(String::new(), value as f64)]);
     }
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }

@@ -18,14 +18,20 @@ pub(crate) fn bucket_id(name: &str) -> String {
     format!("{:016x}", xxhash_rust::xxh64::xxh64(name.as_bytes(), 0))
 }
 
-/// The error for a bucket that is not among `known`.
+/// Fails unless a bucket can have this name.
+pub(crate) fn require_bucket_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        bail!("a bucket's name takes 1 to {MAX_NAME_BYTES} bytes, without control characters");
+    }
+    Ok(())
+}
+
+/// The error for a bucket that is not among `known`, which it lists.
 pub(crate) fn unknown_bucket(name: &str, known: &[String]) -> Error {
     const SHOWN: usize = 20;
     let error = Error::new(ErrorKind::NotFound, format!("could not find bucket \"{name}\""));
     let (shown, more) = (known[..known.len().min(SHOWN)].join(", "), if known.len() > SHOWN { ", ..." } else { "" });
-    let help =
-        if known.is_empty() { "the store has no buckets".into() } else { format!("the buckets are: {shown}{more}") };
-    error.help(help).suggest(name, known)
+    if known.is_empty() { error } else { error.help(format!("the buckets are: {shown}{more}")).suggest(name, known) }
 }
 
 /// The settings of a new bucket. [`Bucket`] explains each.
@@ -116,12 +122,9 @@ impl Snapshot {
             .transpose()
     }
 
-    /// The bucket of that name, or an error that lists the others.
+    /// The bucket of that name, or an error. It names no other, since only the catalog knows which the caller may see.
     pub(crate) fn require(&self, name: &str) -> Result<Bucket> {
-        match self.bucket(name)? {
-            Some(bucket) => Ok(bucket),
-            None => Err(unknown_bucket(name, &self.buckets()?.into_iter().map(|it| it.name).collect::<Vec<_>>())),
-        }
+        self.bucket(name)?.ok_or_else(|| unknown_bucket(name, &[]))
     }
 
     /// The times that a bucket keeps.
@@ -158,9 +161,7 @@ impl Transaction<'_> {
 
     /// A bucket with an id of its own and no retention period, which is not listed until it is saved.
     pub(super) fn new_bucket(&mut self, name: &str, options: BucketOptions) -> Result<Bucket> {
-        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-            bail!("a bucket's name takes 1 to {MAX_NAME_BYTES} bytes, without control characters");
-        }
+        require_bucket_name(name)?;
         if self.bucket(name)?.is_some() {
             return Err(Error::new(ErrorKind::Conflict, format!("the bucket \"{name}\" already exists")));
         }

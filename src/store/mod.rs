@@ -52,7 +52,7 @@ use parking_lot::Mutex;
 use crate::context::Context;
 use crate::diagnostic::Result;
 pub(crate) use crate::provider::Written;
-pub(crate) use bucket::{Bucket, BucketOptions, ORGANIZATION_ID, bucket_id, unknown_bucket};
+pub(crate) use bucket::{Bucket, BucketOptions, ORGANIZATION_ID, bucket_id, require_bucket_name, unknown_bucket};
 use cache::ItemCache;
 pub(crate) use compact::Effort;
 pub(crate) use compactor::Compactor;

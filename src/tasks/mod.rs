@@ -1,5 +1,9 @@
 //! Scheduled tasks. Invariant: a run's writes and its record are one commit, so no slot is skipped or repeated.
+//!
+//! A task runs in its creator's scope. A caller sees and changes only tasks that can do no more than its own scripts,
+//! so no task is a way to more rights.
 
+mod access;
 mod record;
 mod runner;
 mod schedule;
@@ -7,7 +11,8 @@ mod options;
 
 use crate::context::with_deep_stack;
 use crate::diagnostic::{Error, ErrorKind, Result, Sources};
-use crate::engine::{Engine, Session};
+use crate::engine::{Engine, Session, TokenAction, TokenScope};
+use crate::store::Snapshot;
 use crate::time;
 pub(crate) use options::{OptionChanges, TaskOptions};
 pub(crate) use record::{RunCause, RunStatus, Task, TaskRun};
@@ -28,16 +33,20 @@ pub(crate) struct TaskChanges {
 
 impl TaskChanges {
     /// A new script gets the permissions of the session that brought it, wherever it later runs.
-    fn apply(self, task: &mut Task, session: &mut Session, source_name: &str) -> Result<()> {
+    fn apply(self, task: &mut Task, session: &mut Session, source_name: &str, snapshot: &Snapshot) -> Result<()> {
         let now = session.now.unwrap_or_else(time::wall_clock);
         if let Some(flux) = self.flux.filter(|flux| *flux != task.flux || session.folder.is_some()) {
             with_deep_stack(|| TaskOptions::read(&flux, session.sources.add(source_name, &flux)))?;
             session.check(source_name, &flux)?;
             task.flux = flux;
-            task.grants = session.permissions.into();
-            task.folder = session.folder.clone();
+            access::note_author(task, session, snapshot)?;
         }
-        task.flux = with_deep_stack(|| self.options.apply(&task.flux))?;
+        let flux = with_deep_stack(|| self.options.apply(&task.flux))?;
+        // A script can read its own options, so a token that sets them steers it.
+        if flux != task.flux && session.engine.caller().token.is_some() {
+            access::note_author(task, session, snapshot)?;
+        }
+        task.flux = flux;
         task.name = task.options()?.name;
         task.description = self.description.unwrap_or(std::mem::take(&mut task.description));
         if let Some(active) = self.active.filter(|active| *active != task.active) {
@@ -55,8 +64,12 @@ impl TaskChanges {
 
 /// Checks a script and stores it as a task, whose first slot is the next one. `source_name` is shown in errors.
 pub(crate) fn create(session: &mut Session, source_name: &str, changes: TaskChanges) -> Result<Task> {
+    access::authorize(&session.engine, TokenAction::Write)?;
     let mut task = Task::new(session.now.unwrap_or_else(time::wall_clock));
-    changes.apply(&mut task, session, source_name)?;
+    task.scope = session.engine.caller().scope.clone();
+    let snapshot = session.engine.store().snapshot()?;
+    changes.apply(&mut task, session, source_name, &snapshot)?;
+    drop(snapshot);
     session.engine.store().transact(|transaction| task.save(transaction))?;
     Ok(task)
 }
@@ -64,8 +77,8 @@ pub(crate) fn create(session: &mut Session, source_name: &str, changes: TaskChan
 /// Changes a task, which keeps its place in the schedule and its history.
 pub(crate) fn update(session: &mut Session, id: &str, source_name: &str, changes: TaskChanges) -> Result<Task> {
     session.engine.clone().store().transact(|transaction| {
-        let mut task = Task::load(transaction, id)?;
-        changes.apply(&mut task, session, source_name)?;
+        let mut task = access::load(&session.engine, TokenAction::Write, transaction, id)?;
+        changes.apply(&mut task, session, source_name, transaction)?;
         task.save(transaction).map(|()| task)
     })
 }
@@ -85,34 +98,43 @@ pub(crate) fn install(session: &mut Session, source_name: &str, flux: String, re
 
 /// Removes a task and its history.
 pub(crate) fn delete(engine: &Engine, id: &str) -> Result<()> {
-    engine.store().transact(|transaction| Task::delete(transaction, id))
+    engine.store().transact(|transaction| {
+        // A damaged record has no scope to compare, and a caller with every right needs none.
+        if engine.caller().scope != TokenScope::All {
+            access::load(engine, TokenAction::Write, transaction, id)?;
+        }
+        Task::delete(transaction, id)
+    })
 }
 
-/// The tasks that can be read, in order of creation, and an error for each that cannot.
+/// The tasks that the caller may see, in order of creation, and an error for each record that cannot be read.
 pub(crate) fn list(engine: &Engine) -> Result<(Vec<Task>, Vec<Error>)> {
-    Task::all(&*engine.store().snapshot()?)
+    access::authorize(engine, TokenAction::Read)?;
+    let (mut tasks, damaged) = Task::all(&*engine.store().snapshot()?)?;
+    tasks.retain(|task| access::is_visible(engine, task));
+    Ok((tasks, damaged))
 }
 
-/// The IDs of all tasks, damaged or not.
+/// The IDs of all tasks, damaged or not, for the operator.
 pub(crate) fn ids(engine: &Engine) -> Result<Vec<String>> {
     Task::ids(&*engine.store().snapshot()?)
 }
 
 /// The task with this ID.
 pub(crate) fn load(engine: &Engine, id: &str) -> Result<Task> {
-    Task::load(&*engine.store().snapshot()?, id)
+    access::load(engine, TokenAction::Read, &*engine.store().snapshot()?, id)
 }
 
 /// A task's runs that are remembered or waiting, oldest first.
 pub(crate) fn runs(engine: &Engine, id: &str) -> Result<Vec<TaskRun>> {
     let snapshot = engine.store().snapshot()?;
-    Task::load(&snapshot, id)?.runs(&snapshot)
+    access::load(engine, TokenAction::Read, &snapshot, id)?.runs(&snapshot)
 }
 
 /// One of a task's runs.
 pub(crate) fn run(engine: &Engine, id: &str, number: u64) -> Result<TaskRun> {
     let snapshot = engine.store().snapshot()?;
-    Task::load(&snapshot, id)?.run(&snapshot, number)
+    access::load(engine, TokenAction::Read, &snapshot, id)?.run(&snapshot, number)
 }
 
 /// The task with this ID, or the only one with this name.
@@ -134,7 +156,7 @@ pub(crate) fn find(engine: &Engine, name: &str) -> Result<Task> {
 /// Asks for a run outside the schedule, at the next chance.
 pub(crate) fn request_run(engine: &Engine, id: &str, slot: i64) -> Result<TaskRun> {
     engine.store().transact(|transaction| {
-        let mut task = Task::load(transaction, id)?;
+        let mut task = access::load(engine, TokenAction::Write, transaction, id)?;
         if task.pending.len() >= MAX_PENDING {
             return Err(Error::new(ErrorKind::Conflict, format!("the task already has {MAX_PENDING} runs waiting")));
         }
@@ -146,7 +168,7 @@ pub(crate) fn request_run(engine: &Engine, id: &str, slot: i64) -> Result<TaskRu
 /// Withdraws a run that has not finished. If it is at work, its writes are discarded.
 pub(crate) fn cancel_run(engine: &Engine, id: &str, number: u64) -> Result<()> {
     engine.store().transact(|transaction| {
-        let mut task = Task::load(transaction, id)?;
+        let mut task = access::load(engine, TokenAction::Write, transaction, id)?;
         let mut run = task.run(transaction, number)?;
         if run.status != RunStatus::Waiting {
             return Err(Error::new(ErrorKind::Conflict, "the run has already finished"));

@@ -1,5 +1,6 @@
 //! Tasks and their runs as the store keeps them: JSON records, to which later versions may only add fields.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::TaskOptions;
 use crate::context::with_deep_stack;
 use crate::diagnostic::{Error, ErrorKind, FileId, Result};
+use crate::engine::TokenScope;
 use crate::eval::Permissions;
 use crate::store::{Snapshot, Transaction};
 
@@ -26,6 +28,10 @@ pub(crate) struct Task {
     pub description: String,
     pub active: bool,
     pub(super) grants: Grants,
+    /// The scope of its creator, in which it runs whoever changes it later.
+    pub(super) scope: TokenScope,
+    /// The IDs of the stored tokens that created it or changed its script. It runs only while all are active.
+    pub(super) authors: BTreeSet<String>,
     /// Where its script's local imports are.
     pub(super) folder: Option<PathBuf>,
     pub created: i64,
@@ -142,7 +148,8 @@ fn history_prefix(id: &str) -> String {
     format!("task-run/{id}/")
 }
 
-fn not_found() -> Error {
+/// The error for a task that does not exist, or that the caller may not see.
+pub(super) fn not_found() -> Error {
     Error::new(ErrorKind::NotFound, "task not found")
 }
 

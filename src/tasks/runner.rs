@@ -1,13 +1,14 @@
 //! Runs tasks, one attempt at a time, so that a caller can take turns among them and never has to sleep in one.
 
 use std::fs::{File, TryLockError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{RunCause, RunStatus, Task, TaskOptions, TaskRun, summarize, unless};
+use super::{RunCause, RunStatus, Task, TaskOptions, TaskRun, access, summarize, unless};
 use crate::codec::Sink;
 use crate::context::Cancel;
 use crate::diagnostic::{Error, ErrorKind, Result, invalid};
-use crate::engine::{Engine, Session};
+use crate::engine::{Caller, Engine, Session};
 use crate::frame::Frame;
 use crate::store::Transaction;
 use crate::time::{self, Interval, MINUTE, SECOND};
@@ -159,8 +160,9 @@ impl TaskRunner {
     }
 
     fn session(&self, task: &Task) -> Session {
-        let mut session = self.engine.session();
-        session.permissions = task.grants.into();
+        let creator = Caller { token: None, scope: task.scope.clone() };
+        let mut session = self.engine.for_caller(Arc::new(creator)).session();
+        session.permissions = task.scope.restrict(task.grants.into());
         session.folder.clone_from(&task.folder);
         session
     }
@@ -230,10 +232,13 @@ fn execute(
     last_success: Option<i64>,
     record: impl FnOnce(&mut Transaction, Vec<String>) -> Result<()>,
 ) -> Result<()> {
+    access::require_authors(task, &*session.engine.store().snapshot()?)?;
     if let Some(slot) = last_success {
         session.evaluator.set_option("influxdata/influxdb/tasks", "lastSuccessTime", Value::Time(slot))?;
     }
     session.compile(&task.name, &task.flux)?.run_and_commit(&mut Discard, |transaction| {
+        // A token that was revoked during the run writes nothing.
+        access::require_authors(task, transaction)?;
         record(transaction, session.take_warnings().iter().map(Error::to_string).collect())
     })
 }

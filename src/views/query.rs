@@ -71,7 +71,8 @@ impl ViewQuery {
         let mut sources = Vec::new();
         for node in topological(&root) {
             if let Op::Scan(scan) = &node.op {
-                sources.push(snapshot.require(&scan.bucket).map_err(|error| error.at(node.site.span))?.name);
+                let source = session.catalog().require_stored(snapshot, &scan.bucket);
+                sources.push(source.map_err(|error| error.at(node.site.span))?.name);
             }
         }
         sources.sort();

@@ -1,4 +1,7 @@
 //! Reads a view: its stored rows, with the stale parts computed afresh.
+//!
+//! The reader needs a right to the view alone. Its sources are read with the rights of whoever created it, so nothing
+//! of them may come out but the view's rows.
 
 use std::sync::Arc;
 
@@ -7,21 +10,25 @@ use arrow::buffer::BooleanBuffer;
 use super::steps::{InputMeter, step_bytes};
 use super::{Maintenance, View, ViewPart, ViewQuery, ViewReach};
 use crate::context::Context;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, Result, invalid};
+use crate::engine::ViewErrors;
 use crate::frame::{Frame, TIME, merge_equal_keys};
 use crate::points::{Batch, Repeats};
 use crate::provider::{Loaded, Provider, ScanRequest, SeriesSet, SpooledSeries, United};
 use crate::store::{Snapshot, Store};
 use crate::time::MINUTE;
 
+const ASK_THE_OPERATOR: &str = "a token that may read all buckets is told why";
+
 struct ViewProvider {
     store: Store,
     name: String,
+    errors: ViewErrors,
 }
 
 /// The provider that reads the view `name`.
-pub(crate) fn open(store: &Store, name: &str) -> Arc<dyn Provider> {
-    Arc::new(ViewProvider { store: store.clone(), name: name.to_string() })
+pub(crate) fn open(store: &Store, name: &str, errors: ViewErrors) -> Arc<dyn Provider> {
+    Arc::new(ViewProvider { store: store.clone(), name: name.to_string(), errors })
 }
 
 /// A view's query, if it is needed, and the parts where its stored rows do not hold, because of its own backlog or
@@ -30,12 +37,14 @@ fn outdated(
     view: &View,
     store: &Store,
     snapshot: &Snapshot,
+    errors: ViewErrors,
     context: &Context,
 ) -> Result<Option<(ViewQuery, Vec<ViewPart>)>> {
     let mut upstream = Vec::new();
     for source in &view.sources {
         if let Some(source) = View::find(snapshot, source)? {
-            upstream.extend(outdated(&source, store, snapshot, context)?.into_iter().flat_map(|(_, parts)| parts));
+            upstream
+                .extend(outdated(&source, store, snapshot, errors, context)?.into_iter().flat_map(|(_, parts)| parts));
         }
     }
     if upstream.is_empty() && view.is_fresh(snapshot)? {
@@ -44,7 +53,10 @@ fn outdated(
     let query = match Maintenance::of(view, store, snapshot, context)? {
         Maintenance::Possible(query) => *query,
         Maintenance::Stopped(reason) => {
-            context.warn(reason);
+            context.warn(match errors {
+                ViewErrors::WithCause => reason,
+                ViewErrors::WithoutCause => invalid!("a view is not kept up to date").help(ASK_THE_OPERATOR),
+            });
             return Ok(None);
         }
     };
@@ -54,10 +66,22 @@ fn outdated(
 
 impl Provider for ViewProvider {
     fn scan(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
+        self.stored_and_fresh(request).map_err(|error| match self.errors {
+            ViewErrors::WithCause => error,
+            ViewErrors::WithoutCause => {
+                Error::new(error.kind, format!("the view \"{}\" could not be computed", self.name))
+                    .help(ASK_THE_OPERATOR)
+            }
+        })
+    }
+}
+
+impl ViewProvider {
+    fn stored_and_fresh(&self, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
         let (context, stored) = (&request.context, self.store.source(&self.name));
         let snapshot = self.store.snapshot_of(context)?;
         let Some(view) = View::find(&snapshot, &self.name)? else { return stored.scan(request) };
-        let Some((query, parts)) = outdated(&view, &self.store, &snapshot, context)? else {
+        let Some((query, parts)) = outdated(&view, &self.store, &snapshot, self.errors, context)? else {
             return stored.scan(request);
         };
         let request = ScanRequest { needs_time: true, needs_value: true, ..request.clone() };

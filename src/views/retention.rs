@@ -11,6 +11,7 @@ use crate::store::{Snapshot, Store};
 /// Changes the retention period of a bucket or a view, unless that would cut into the windows of a view that reads it.
 pub(crate) fn set_retention(catalog: &Catalog, name: &str, retention: Option<i64>, context: &Context) -> Result<()> {
     let store = catalog.store_to_change(BucketAction::Manage, name)?;
+    catalog.require_stored(&*store.snapshot()?, name)?;
     // Rows freeze as their input expires, so what is pending is stored while the input is still there.
     let affected = affected_views(store, &*store.snapshot()?, name, retention, context)?;
     for view in affected {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::context::Context;
-use crate::engine::{BucketInfo, Catalog, ORGANIZATION_ID, bucket_id};
+use crate::engine::{BucketAction, BucketInfo, Catalog, ORGANIZATION_ID, bucket_id};
 use crate::server::ServerState;
 use crate::server::body::Document;
 use crate::server::failure::{Failure, Outcome};
@@ -50,17 +50,21 @@ fn with_id(catalog: &Catalog, id: &str) -> Outcome<BucketInfo> {
     found.ok_or_else(|| Failure::not_found("bucket not found"))
 }
 
+fn name_with_id(catalog: &Catalog, id: &str) -> Outcome<String> {
+    catalog.name_with_id(id)?.ok_or_else(|| Failure::not_found("bucket not found"))
+}
+
 /// The name of the bucket that a request gives by name or by ID.
 pub(super) async fn named_in(catalog: &Catalog, parameters: &Parameters) -> Outcome<String> {
     let catalog = catalog.clone();
     if let Some(id) = parameters.get("bucketID").map(String::from) {
-        return blocking(move || Ok(with_id(&catalog, &id)?.name.to_string())).await;
+        return blocking(move || name_with_id(&catalog, &id)).await;
     }
     let given = parameters.required("bucket")?.to_string();
     if given.len() != ORGANIZATION_ID.len() || !given.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(given);
     }
-    blocking(move || Ok(catalog.names()?.into_iter().find(|name| bucket_id(name) == given).unwrap_or(given))).await
+    blocking(move || Ok(catalog.name_with_id(&given)?.unwrap_or(given))).await
 }
 
 pub(super) async fn list(catalog: Catalog, parameters: Parameters) -> Outcome<Json<Value>> {
@@ -99,6 +103,7 @@ pub(super) async fn update(
 ) -> Outcome<Json<Value>> {
     let settings: BucketSettings = document.json()?;
     blocking(move || {
+        catalog.authorize(BucketAction::Manage, &name_with_id(&catalog, &id)?)?;
         let BucketInfo { name, retention: before, .. } = with_id(&catalog, &id)?;
         if settings.name.is_some_and(|new| *new != *name) {
             return Err(Failure::new(StatusCode::NOT_IMPLEMENTED, "a bucket cannot be renamed"));
@@ -115,8 +120,7 @@ pub(super) async fn update(
 
 pub(super) async fn delete(catalog: Catalog, Path(id): Path<String>) -> Outcome<StatusCode> {
     blocking(move || {
-        let name = with_id(&catalog, &id)?.name;
-        catalog.delete(&name)?;
+        catalog.delete(&name_with_id(&catalog, &id)?)?;
         Ok(StatusCode::NO_CONTENT)
     })
     .await

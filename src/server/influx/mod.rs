@@ -1,5 +1,6 @@
 //! InfluxDB 2's API. There is one organization, which answers to any name.
 
+mod authorizations;
 mod buckets;
 mod externs;
 pub(crate) mod predicate;
@@ -35,6 +36,9 @@ pub(super) fn reading() -> Router<Arc<ServerState>> {
         .route("/api/v2/buckets/{id}", get(buckets::show))
         .route("/api/v2/orgs", get(organizations))
         .route("/api/v2/orgs/{id}", get(async || Json(organization(None))))
+        // These ask for rights of their own.
+        .merge(tasks::routes())
+        .merge(authorizations::routes())
 }
 
 pub(super) fn writing() -> Router<Arc<ServerState>> {
@@ -44,8 +48,6 @@ pub(super) fn writing() -> Router<Arc<ServerState>> {
         .route("/api/v2/delete", post(write::delete))
         .route("/api/v2/buckets", post(buckets::create))
         .route("/api/v2/buckets/{id}", patch(buckets::update).delete(buckets::delete))
-        // Even reading needs the full token, since scripts hold the addresses and keys of webhooks.
-        .merge(tasks::routes())
 }
 
 async fn health() -> Json<Value> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use serde::Deserialize;
@@ -11,8 +10,7 @@ use super::externs::{self, Extern};
 use crate::codec::json_tree_bytes;
 use crate::codec::write::{AnnotatedCsv, Dialect};
 use crate::diagnostic::Result;
-use crate::engine::{Program, Session};
-use crate::server::auth::Access;
+use crate::engine::{Engine, Program, Session};
 use crate::server::body::Document;
 use crate::server::failure::{Failure, Outcome};
 use crate::server::reply::{self, Reply};
@@ -79,11 +77,11 @@ impl QueryRequest {
 
 pub(super) async fn query(
     State(shared): State<Arc<ServerState>>,
-    Extension(access): Extension<Access>,
+    engine: Engine,
     headers: HeaderMap,
     document: Document,
 ) -> Outcome {
-    let (session, gzip) = (shared.session(access), reply::accepts_gzip(&headers));
+    let (session, gzip) = (shared.session(&engine), reply::accepts_gzip(&headers));
     let logger = shared.clone();
     let work =
         move |session: &mut Session, reply: &mut Reply| answer(QueryRequest::read(document)?, session, reply, &logger);

@@ -15,13 +15,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ServerState;
-use super::auth::Access;
 use super::body::Document;
 use super::failure::{Failure, Outcome};
 use super::reply::{self, Reply};
 use super::request::Parameters;
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::engine::{Engine, Session};
+use crate::engine::{BucketAction, Engine, Session};
 use crate::promql;
 use crate::time::{self, MILLISECOND};
 
@@ -105,6 +104,8 @@ fn default_bucket() -> String {
 /// A request to read, with its parameters from the URL and from a form.
 struct Inquiry {
     shared: Arc<ServerState>,
+    /// It works for the caller.
+    engine: Engine,
     target: BucketPath,
     /// Those of the form join them once the request has its turn.
     parameters: Parameters,
@@ -118,17 +119,19 @@ impl FromRequest<Arc<ServerState>> for Inquiry {
     async fn from_request(request: Request, shared: &Arc<ServerState>) -> Result<Inquiry, Response> {
         let (mut parts, body) = request.into_parts();
         let target = Path::from_request_parts(&mut parts, shared).await;
-        let Path(target) = target.map_err(|error| refusal(Failure::invalid(error.body_text())))?;
+        let Path::<BucketPath>(target) = target.map_err(|error| refusal(Failure::invalid(error.body_text())))?;
+        let engine = Engine::from_request_parts(&mut parts, shared).await.map_err(refusal)?;
+        engine.own_catalog().authorize(BucketAction::Read, &target.bucket).map_err(|error| refusal(error.into()))?;
         let (in_url, gzip) = (Parameters::of(&parts.uri), reply::accepts_gzip(&parts.headers));
         let form = Document::from_request(Request::from_parts(parts, body), shared).await.map_err(refusal)?;
-        Ok(Inquiry { shared: shared.clone(), target, parameters: in_url, form, gzip })
+        Ok(Inquiry { shared: shared.clone(), engine, target, parameters: in_url, form, gzip })
     }
 }
 
 impl Inquiry {
     async fn answer(mut self, work: fn(&Inquiry, &mut Session, &mut Reply) -> Outcome<()>) -> Response {
         let (shared, gzip) = (self.shared.clone(), self.gzip);
-        let session = shared.session(Access::ReadOnly);
+        let session = shared.session(&self.engine);
         let query = move |session: &mut Session, reply: &mut Reply| {
             self.read_form()?;
             if let Some(asked) = self.duration("timeout")?.filter(|asked| *asked > 0) {

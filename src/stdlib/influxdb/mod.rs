@@ -74,15 +74,13 @@ fn bucket_name(call: &Call) -> Result<Name> {
     match (given("bucket")?, given("bucketID")?) {
         (Some(name), None) => Ok(name),
         (None, Some(id)) => {
-            let names: Vec<String> = call
-                .evaluator
-                .host
-                .buckets(call.evaluator.permissions())?
-                .into_iter()
-                .map(|bucket| bucket.name)
-                .collect();
-            let found = names.iter().find(|name| bucket_id(name) == *id || **name == *id);
-            found.map(|name| name.as_str().into()).ok_or_else(|| unknown_bucket(&id, &names))
+            let host = &call.evaluator.host;
+            // Some scripts give a name as the ID.
+            if let Some(name) = host.bucket_with_id(&id)?.or(host.bucket_with_id(&bucket_id(&id))?) {
+                return Ok(name.as_str().into());
+            }
+            let readable = host.buckets(call.evaluator.permissions())?;
+            Err(unknown_bucket(&id, &readable.into_iter().map(|bucket| bucket.name).collect::<Vec<_>>()))
         }
         (None, None) => Err(invalid!("missing required argument `bucket`")),
         (Some(_), Some(_)) => Err(invalid!("give `bucket` or `bucketID`, not both")),
