@@ -1,12 +1,13 @@
 //! The command `serve`: its options and tokens, and the start of the server.
 
-use std::path::Path;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Options, parse, terminal};
 use crate::diagnostic::Result;
 use crate::engine::{Engine, Permissions, Session};
-use crate::server::{Config, Limits, LogLevel, Server, Tokens};
+use crate::server::{Config, Limits, LogLevel, Server, Tls, Tokens};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -32,6 +33,12 @@ pub(crate) struct Serve {
     /// Port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8086")]
     listen: String,
+    /// Serve HTTPS with this PEM certificate chain. New files are picked up within a minute, or on SIGHUP
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// What to log on standard error
     #[arg(long, value_enum, default_value_t = LogLevel::Failures)]
     log: LogLevel,
@@ -85,6 +92,9 @@ pub(super) fn place_of_secret(engine: &Engine, secret: &str) -> Option<String> {
 impl ServeCommand {
     pub(crate) fn run(self, options: &Options, session: &mut Session) -> Result<()> {
         let ServeCommand::Serve(serve) = self;
+        let tls_files = serve.tls_cert.as_ref().zip(serve.tls_key.as_ref());
+        let tls = tls_files.map(|(certificate, key)| Tls::load(certificate, key)).transpose()?;
+        let is_encrypted = tls.is_some();
         let mut engine = session.engine.clone();
         engine.resources.timeout.get_or_insert(DEFAULT_TIMEOUT);
         let directory = engine.create_data_directory()?;
@@ -99,17 +109,28 @@ impl ServeCommand {
             ..Limits::DEFAULT
         };
         let allowed = Permissions { files, secrets, network, ..Permissions::ALL };
-        let config =
-            Config { tokens: Tokens::new(&full, &read_only)?, limits, allowed, layout: options.promql.layout, log };
+        let config = Config {
+            tokens: Tokens::new(&full, &read_only)?,
+            limits,
+            allowed,
+            layout: options.promql.layout,
+            log,
+            tls,
+        };
         let server = Server::bind(&serve.listen, engine, config).map_err(|error| {
             error.context(format!("cannot listen on {}", serve.listen)).help("choose with --listen HOST:PORT")
         })?;
         server.stop_on_signals()?;
+        // A service manager sends SIGHUP to reload, and a terminal when it closes.
+        if is_encrypted || !std::io::stderr().is_terminal() {
+            server.reload_on_hangup()?;
+        }
+        let scheme = if is_encrypted { "https" } else { "http" };
         let address = server.address()?;
-        terminal::say(&format!("listening on http://{address}\n"));
+        terminal::say(&format!("listening on {scheme}://{address}\n"));
         terminal::say(&format!("the token is in {full_place}, and the read-only token in {read_only_place}\n"));
-        if !address.ip().is_loopback() {
-            terminal::say("warning: tokens and data cross the network unencrypted; put a TLS proxy in front\n");
+        if !is_encrypted && !address.ip().is_loopback() {
+            terminal::say("warning: tokens and data cross the network unencrypted; give --tls-cert and --tls-key\n");
         }
         server.run()
     }

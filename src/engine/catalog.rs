@@ -228,6 +228,12 @@ impl Catalog {
         self.writer(name, &WriteRequest { append: true, context: context.clone() })?.appends()
     }
 
+    /// The time before which a write to the bucket would now be dropped, if it has a retention period.
+    pub(crate) fn oldest_writable_time(&self, name: &str) -> Result<Option<i64>> {
+        let bucket = self.store_for(BucketAction::Write, name)?.snapshot()?.bucket(name)?;
+        Ok(bucket.and_then(|bucket| bucket.retention).map(|period| time::wall_clock().saturating_sub(period)))
+    }
+
     /// Deletes points, and returns how many series passed the conditions.
     pub(crate) fn delete_points(&self, name: &str, deletion: &PointDeletion) -> Result<u64> {
         let store = self.store_to_change(BucketAction::Write, name)?;

@@ -128,6 +128,23 @@ impl Batch {
         self.words.extend(later.words);
     }
 
+    /// Keeps the first `len` points. Their series stay, even those that are left without a point.
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.series.truncate(len);
+        self.times.truncate(len);
+        self.words.truncate(len);
+    }
+
+    /// The same points, without the series that have none.
+    pub(crate) fn without_empty_series(&self) -> Batch {
+        let (mut kept, mut own) = (Batch::with_capacity(self.keys.len(), self.len()), vec![None; self.keys.len()]);
+        for (series, time, value) in self.iter() {
+            let series = *own[series as usize].get_or_insert_with(|| kept.keys.intern(self.keys.get(series)));
+            kept.push(series, time, value);
+        }
+        kept
+    }
+
     /// Gives each series the type that `wanted` names for it. A value that the type cannot hold is an error.
     pub(crate) fn cast(&self, wanted: impl Fn(Key) -> Option<Type>) -> Result<Batch> {
         let mut cast = Batch::default();

@@ -76,6 +76,19 @@ pub(crate) fn is_reserved(tag: &str) -> bool {
     tag.starts_with('_') && [FIELD, MEASUREMENT, TIME, VALUE, START, STOP].contains(&tag)
 }
 
+/// The name under which an agent's tag is stored: its own, with an underscore added if that is reserved.
+pub(crate) fn unreserved(tag: &str) -> &str {
+    match tag {
+        FIELD => "_field_",
+        MEASUREMENT => "_measurement_",
+        TIME => "_time_",
+        VALUE => "_value_",
+        START => "_start_",
+        STOP => "_stop_",
+        _ => tag,
+    }
+}
+
 /// Spells a tag set into `out`. Tags with an empty value are left out.
 pub(crate) fn spell(
     measurement: &str,

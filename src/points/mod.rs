@@ -10,6 +10,6 @@ mod shape;
 
 pub(crate) use batch::Batch;
 pub(crate) use grouped::{Points, Repeats, value_array};
-pub(crate) use key::{Key, Keys, is_reserved, spell};
+pub(crate) use key::{Key, Keys, is_reserved, spell, unreserved};
 pub(crate) use key_columns::{KeyGroup, KeyGrouper, key_groups};
 pub(crate) use shape::Shape;

@@ -15,6 +15,7 @@ use axum::middleware::Next;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use subtle::ConstantTimeEq;
 
+use super::connections::Connection;
 use super::failure::{Failure, Outcome};
 use super::request::Parameters;
 use super::work::blocking;
@@ -150,6 +151,7 @@ pub(super) async fn require(
 ) -> Outcome {
     let offered = offered_secrets(&request);
     let (caller, secret) = authenticate(&shared, offered).await?;
+    Connection::note_token(&request);
     if needed == Access::Writer && !caller.scope.allows_some_bucket(TokenAction::Write) {
         return Err(Failure::new(StatusCode::FORBIDDEN, "a read-only token cannot use this route"));
     }

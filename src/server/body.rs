@@ -14,6 +14,7 @@ use axum::http::{HeaderMap, HeaderName, StatusCode};
 use bytesize::ByteSize;
 use flate2::bufread::MultiGzDecoder;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
 use tokio_stream::StreamExt;
 
 use super::ServerState;
@@ -24,11 +25,11 @@ use crate::diagnostic::Result;
 /// The limit on bodies that hold no points, such as scripts.
 const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 
-/// How long a body may go without a new byte.
-const MAX_SILENCE: Duration = Duration::from_secs(30);
+/// The slowest that a body may arrive on average, once it has taken as long as one silence may.
+const MIN_BYTES_PER_SECOND: u64 = 500;
 
 /// A body gets this much room on the word of its header, and more only as it arrives.
-const FIRST_BUFFER_BYTES: usize = 1 << 20;
+const FIRST_BUFFER_BYTES: usize = 64 << 10;
 
 /// How a buffer is asked for: [`Context::reserve`], or [`Context::reserve_now`] on a thread that serves connections.
 type Reserve = fn(&Context, usize) -> Result<()>;
@@ -63,7 +64,13 @@ pub(super) struct Payload {
 }
 
 impl Payload {
-    pub(crate) async fn receive(request: Request, limit: usize, mut resources: Resources) -> Outcome<Payload> {
+    /// Receives up to `limit` bytes, unless none arrive for as long as `silence`.
+    pub(crate) async fn receive(
+        request: Request,
+        limit: usize,
+        silence: Duration,
+        mut resources: Resources,
+    ) -> Outcome<Payload> {
         resources.timeout = None;
         let context = Context::new(resources, Cancel::default());
         let (Parts { headers, .. }, body) = request.into_parts();
@@ -71,10 +78,15 @@ impl Payload {
         let largest = announced.unwrap_or(limit);
         let mut kept = if largest > limit { Err(too_large("body", limit)) } else { Ok(Vec::new()) };
         let (mut chunks, mut received) = (body.into_data_stream(), 0);
-        let stalled = |_| Failure::unavailable("the request's body stopped arriving");
+        let started = Instant::now();
+        let deadline = |received: usize| {
+            let earned = Duration::from_secs(received as u64 / MIN_BYTES_PER_SECOND);
+            Instant::now().min(started + earned) + silence
+        };
+        let stalled = |_| Failure::unavailable("the request's body stopped arriving, or arrives too slowly");
         // Reading on after a refusal lets the client finish sending, and so see it and split or keep its batch.
         while received <= limit.saturating_mul(4).max(MAX_DOCUMENT_BYTES)
-            && let Some(chunk) = tokio::time::timeout(MAX_SILENCE, chunks.next()).await.map_err(stalled)?
+            && let Some(chunk) = timeout_at(deadline(received), chunks.next()).await.map_err(stalled)?
         {
             let chunk = chunk.map_err(|error| Failure::unavailable(format!("cannot read the body: {error}")))?;
             received += chunk.len();
@@ -181,7 +193,8 @@ impl FromRequest<Arc<ServerState>> for Document {
     type Rejection = Failure;
 
     async fn from_request(request: Request, shared: &Arc<ServerState>) -> Outcome<Document> {
-        let payload = Payload::receive(request, MAX_DOCUMENT_BYTES, shared.engine.resources.clone()).await?;
+        let (silence, resources) = (shared.config.limits.silence, shared.engine.resources.clone());
+        let payload = Payload::receive(request, MAX_DOCUMENT_BYTES, silence, resources).await?;
         let (media_type, context) = (payload.media_type.clone(), payload.context.clone());
         Ok(Document { bytes: payload.decompress(MAX_DOCUMENT_BYTES, Context::reserve_now)?, media_type, context })
     }

@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use hashbrown::HashMap;
 use serde_json::json;
 
 use super::ServerState;
@@ -31,10 +32,26 @@ pub(super) async fn write(
     let ingest = Ingest { catalog: catalog.clone(), bucket: bucket.clone(), options, encoding: "" };
     let reading = read_options(&parameters);
     let read = move |body, context: &Context| {
-        require_append(&catalog, &bucket, context).and_then(|()| decode(body, &bucket, reading, context))
+        require_append(&catalog, &bucket, context)?;
+        let (batch, rows) = decode(body, &bucket, reading, context)?;
+        let expired = catalog.oldest_writable_time(&bucket)?.map_or(0, |oldest| rows_before(&batch, oldest).min(rows));
+        Ok((batch, json!({"successful_rows": rows - expired, "quarantined_rows": expired})))
     };
-    let rows = ingest.run(shared, request, read).await?;
-    Ok((status, Json(json!({"successful_rows": rows, "quarantined_rows": 0}))).into_response())
+    let (_, counts) = ingest.run(shared, request, read).await?;
+    Ok((status, Json(counts)).into_response())
+}
+
+/// How many rows have a time before `oldest`. A row gave each of its fields one point, so among the rows that share
+/// their tags and time, the commonest field counts them.
+fn rows_before(batch: &Batch, oldest: i64) -> usize {
+    let (mut points, mut rows) = (HashMap::new(), HashMap::new());
+    for (series, time, _) in batch.iter().filter(|(_, time, _)| *time < oldest) {
+        let of_field: &mut usize = points.entry((series, time)).or_default();
+        *of_field += 1;
+        let of_tags: &mut usize = rows.entry((batch.keys().get(series).tag_set, time)).or_default();
+        *of_tags = (*of_tags).max(*of_field);
+    }
+    rows.values().sum()
 }
 
 /// An event often holds several times, so the usual name settles which is its own.

@@ -1,23 +1,30 @@
 //! What the routes that take points share.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use axum::extract::Request;
 use axum::http::StatusCode;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::body::Payload;
 use super::failure::{Failure, Outcome};
 use super::work::blocking_here;
 use super::{Limits, ServerState};
 use crate::context::{Context, Resources};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, Result};
 use crate::engine::{BucketAction, Catalog, WriteOptions};
 use crate::points::Batch;
+use crate::provider::Written;
 
 /// What the store allocates to sort, encode and index a batch.
 const BYTES_PER_POINT: usize = 32;
 const BYTES_PER_SERIES: usize = 256;
+
+/// How long a write keeps its place while its body arrives.
+const PROMPT_BODY: Duration = Duration::from_millis(50);
 
 /// Where a request's points go, and how its body is read.
 pub(super) struct Ingest {
@@ -29,18 +36,17 @@ pub(super) struct Ingest {
 }
 
 impl Ingest {
-    /// Stores the batch that `decode` makes of the body, and returns its other result once that is durable.
+    /// Stores the batch that `decode` makes of the body. Once that is durable, returns what the bucket took of it, and
+    /// the other result of `decode`.
     pub(crate) async fn run<T>(
         self,
         shared: Arc<ServerState>,
         request: Request,
         decode: impl FnOnce(Vec<u8>, &Context) -> Result<(Batch, T)>,
-    ) -> Outcome<T> {
+    ) -> Outcome<(Written, T)> {
         self.catalog.authorize(BucketAction::Write, &self.bucket)?;
-        // The place is taken before the body is read, so that a request that waits holds no memory.
-        let _place = shared.writes.enter().await?;
         let limits = shared.config.limits;
-        let mut payload = Payload::receive(request, limits.body_bytes, for_decoding(&shared.engine.resources)).await?;
+        let (_place, mut payload) = receive_in_turn(&shared, request).await?;
         if payload.encoding.is_empty() {
             payload.encoding = self.encoding.into();
         }
@@ -53,11 +59,30 @@ impl Ingest {
             let written = context.reserve_for(room, || self.catalog.write(&self.bucket, batch, self.options, &context));
             let written = written.flatten().map_err(Failure::of_body)?;
             shared.metrics.points_written.fetch_add(written.points as u64, Relaxed);
-            let Some(reason) = written.reason else { return Ok(extra) };
-            let message = format!("partial write: {reason} dropped={}", written.dropped);
-            Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message))
+            Ok((written, extra))
         })
     }
+}
+
+/// The reply to a write of which something was left out. InfluxDB's clients look for the words "partial write".
+pub(super) fn partial_write(status: StatusCode, reason: &Error, dropped: usize) -> Failure {
+    Failure::new(status, format!("partial write: {reason} dropped={dropped}"))
+}
+
+/// A write's body, and its place among the writes at work.
+///
+/// The place is taken first, so that a request that waits holds no memory. A body that is slow to come gives the place
+/// up, and waits for another once it is whole.
+async fn receive_in_turn(shared: &ServerState, request: Request) -> Outcome<(OwnedSemaphorePermit, Payload)> {
+    let Limits { body_bytes, silence, .. } = shared.config.limits;
+    let place = shared.writes.enter().await?;
+    let mut receiving = pin!(Payload::receive(request, body_bytes, silence, for_decoding(&shared.engine.resources)));
+    if let Ok(payload) = tokio::time::timeout(PROMPT_BODY, &mut receiving).await {
+        return Ok((place, payload?));
+    }
+    drop(place);
+    let payload = receiving.await?;
+    Ok((shared.writes.enter().await?, payload))
 }
 
 /// Many writes decode at once, so under a low memory limit each takes smaller steps between its checks.

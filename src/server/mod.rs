@@ -2,6 +2,8 @@
 
 mod auth;
 mod body;
+mod connections;
+mod cors;
 mod events;
 mod failure;
 mod influx;
@@ -11,6 +13,7 @@ mod prometheus;
 mod reply;
 mod request;
 mod scheduler;
+mod tls;
 mod work;
 #[cfg(test)]
 mod tests;
@@ -23,9 +26,8 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
 use tokio::runtime::Runtime;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::context::{Cancel, STACK_BYTES};
 use crate::diagnostic::{Error, Result};
@@ -35,10 +37,12 @@ use crate::time;
 use crate::views;
 use auth::Access;
 pub(crate) use auth::Tokens;
+use connections::Registry;
 use failure::Failure;
 pub(crate) use influx::predicate;
 pub(crate) use observe::LogLevel;
 use observe::Metrics;
+pub(crate) use tls::Tls;
 use work::Gate;
 
 /// The release of InfluxDB whose API this is. Clients choose features by it.
@@ -56,6 +60,14 @@ pub(crate) struct Limits {
     pub writes: usize,
     /// How long a request may wait for its turn.
     pub wait: Duration,
+    /// The most connections at once, if the limits on open files and memory allow so many.
+    pub connections: usize,
+    /// How long a new connection may take over its handshake and its first request's header.
+    pub first_request: Duration,
+    /// How long a connection may wait between requests.
+    pub idle: Duration,
+    /// How long a body may go without a new byte.
+    pub silence: Duration,
 }
 
 impl Limits {
@@ -65,6 +77,10 @@ impl Limits {
         queries: 16,
         writes: 16,
         wait: Duration::from_secs(30),
+        connections: usize::MAX,
+        first_request: Duration::from_secs(10),
+        idle: Duration::from_secs(180),
+        silence: Duration::from_secs(30),
     };
 }
 
@@ -76,6 +92,8 @@ pub(crate) struct Config {
     /// Where PromQL finds the names of metrics.
     pub layout: MetricLayout,
     pub log: LogLevel,
+    /// Without it the server speaks plain HTTP.
+    pub tls: Option<Tls>,
 }
 
 #[cfg(test)]
@@ -83,7 +101,14 @@ impl Config {
     /// Scripts may read and write buckets, and nothing else.
     pub(crate) fn new(tokens: Tokens) -> Config {
         let allowed = Permissions { files: false, network: false, secrets: false, ..Permissions::ALL };
-        Config { tokens, limits: Limits::DEFAULT, allowed, layout: MetricLayout::default(), log: LogLevel::Failures }
+        Config {
+            tokens,
+            limits: Limits::DEFAULT,
+            allowed,
+            layout: MetricLayout::default(),
+            log: LogLevel::Failures,
+            tls: None,
+        }
     }
 }
 
@@ -91,12 +116,15 @@ impl Config {
 struct ServerState {
     engine: Engine,
     config: Config,
+    connections: Registry,
     queries: Gate,
     writes: Gate,
     metrics: Metrics,
     started: i64,
     /// Stops the work that no request waits for.
     stopping: Cancel,
+    /// Asks for the certificate to be read again.
+    reload: Notify,
 }
 
 /// A server that is listening, and will answer once it runs.
@@ -115,14 +143,17 @@ impl Server {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
         let Limits { queries, writes, wait, .. } = config.limits;
+        let capacity = connections::capacity(engine.resources.memory_limit).min(config.limits.connections);
         let shared = ServerState {
             engine,
             config,
+            connections: Registry::new(capacity),
             queries: Gate::new("queries", queries, wait),
             writes: Gate::new("writes", writes, wait),
             metrics: Metrics::default(),
             started: time::wall_clock(),
             stopping: Cancel::default(),
+            reload: Notify::new(),
         };
         Ok(Server { listener, runtime, shared: Arc::new(shared), stop: watch::Sender::new(false) })
     }
@@ -154,13 +185,25 @@ impl Server {
         Ok(())
     }
 
+    /// Makes SIGHUP reload the certificate, if there is one, instead of ending the process.
+    pub(crate) fn reload_on_hangup(&self) -> Result<()> {
+        #[cfg(unix)]
+        {
+            use tokio::signal::unix::{SignalKind, signal};
+            let _inside = self.runtime.enter();
+            let (mut hangups, shared) = (signal(SignalKind::hangup())?, self.shared.clone());
+            tokio::spawn(async move {
+                while hangups.recv().await.is_some() {
+                    shared.reload.notify_one();
+                }
+            });
+        }
+        Ok(())
+    }
+
     /// Serves until it is stopped. Then it lets requests under way finish, and compacts the store.
     pub(crate) fn run(self) -> Result<()> {
         let Server { listener, runtime, shared, stop } = self;
-        let stopped = || {
-            let mut stop = stop.subscribe();
-            async move { drop(stop.wait_for(|stopped| *stopped).await) }
-        };
         let logger = shared.clone();
         let compactor =
             shared.engine.compact_in_background(move |error| logger.log(LogLevel::Failures, format_args!("{error}")));
@@ -170,19 +213,16 @@ impl Server {
             views::keep_fresh(&keeping_fresh.engine, &keeping_fresh.stopping, report)
         })?;
         runtime.block_on(async {
-            let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| drop(socket.set_nodelay(true)));
+            let listener = tokio::net::TcpListener::from_std(listener)?;
             tokio::spawn(scheduler::schedule_tasks(shared.clone()));
-            let serving = axum::serve(listener, routes(&shared).into_make_service()).with_graceful_shutdown(stopped());
-            let out_of_patience = async {
-                stopped().await;
-                shared.stopping.cancel();
-                tokio::time::sleep(GRACE).await;
-            };
-            tokio::select! {
-                biased;
-                () = out_of_patience => Ok(()),
-                served = serving => served,
-            }
+            tokio::spawn(tls::keep_current(shared.clone()));
+            let accepting = tokio::spawn(connections::accept(listener, routes(&shared), shared.clone()));
+            let _ = stop.subscribe().wait_for(|stopped| *stopped).await;
+            shared.stopping.cancel();
+            accepting.abort();
+            let _ = accepting.await;
+            let _ = tokio::time::timeout(GRACE, shared.connections.close_all()).await;
+            Ok::<_, Error>(())
         })?;
         shared.stopping.cancel();
         // Dropping the connections that are left cancels their queries.
@@ -207,10 +247,9 @@ fn routes(shared: &Arc<ServerState>) -> Router {
         .nest("/prom/{bucket}/api/v1", prometheus::writing())
         .route("/v0/events", post(events::write))
         .route_layer(needing(Access::Writer));
-    influx::open()
+    let all = influx::open()
         .merge(reading)
         .merge(writing)
-        .method_not_allowed_fallback(async || Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method not allowed"))
-        .layer(from_fn_with_state(shared.clone(), observe::record))
-        .with_state(shared.clone())
+        .method_not_allowed_fallback(async || Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method not allowed"));
+    cors::allow_any_origin(all).layer(from_fn_with_state(shared.clone(), observe::record)).with_state(shared.clone())
 }

@@ -125,6 +125,8 @@ pub(super) async fn metrics(State(shared): State<Arc<ServerState>>, engine: Engi
         ("queries_waiting", "Queries waiting for their turn.", queries.waiting() as u64),
         ("writes_running", "Writes at work.", writes.running() as u64),
         ("writes_waiting", "Writes waiting for their turn.", writes.waiting() as u64),
+        ("connections_open", "Open connections.", shared.connections.count() as u64),
+        ("connections_limit", "The most connections at once.", shared.connections.capacity() as u64),
         ("memory_bytes", "Heap in use.", memory_in_use() as u64),
         ("memory_limit_bytes", "The memory limit.", shared.engine.resources.memory_limit as u64),
         ("start_time_seconds", "When the server started.", (shared.started / time::SECOND) as u64),

@@ -24,7 +24,7 @@ const COMPRESSED_POINTS: usize = 8 << 20;
 /// How a batch is written.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct WriteOptions {
-    /// Whether the bucket is an append bucket, if it has to be created.
+    /// Whether the bucket is an append bucket, if it has to be created. Such a write drops expired points.
     pub append: bool,
     /// Whether points that have expired, or whose type conflicts, are dropped instead of failing the write.
     pub partial: bool,
@@ -42,7 +42,11 @@ pub(super) enum Droppable {
 
 impl WriteOptions {
     fn droppable(self) -> Droppable {
-        if self.partial { Droppable::Any } else { Droppable::Nothing }
+        match self {
+            WriteOptions { partial: true, .. } => Droppable::Any,
+            WriteOptions { append: true, .. } => Droppable::Expired,
+            _ => Droppable::Nothing,
+        }
     }
 }
 

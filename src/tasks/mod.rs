@@ -4,6 +4,7 @@
 //! so no task is a way to more rights.
 
 mod access;
+mod cron;
 mod record;
 mod runner;
 mod schedule;

@@ -6,6 +6,7 @@ use crate::flux::ast::{self, Expr, ExprKind, Property, StatementKind, UnaryOp};
 use crate::flux::{self, quote_string};
 use crate::time::{Duration, SECOND};
 
+/// The keys that have a meaning, in the order in which they are written.
 const OPTIONS: [&str; 6] = ["name", "every", "cron", "offset", "retry", "concurrency"];
 const DEFAULT_ATTEMPTS: u32 = 3;
 
@@ -32,16 +33,22 @@ pub(crate) struct OptionChanges {
 }
 
 impl TaskOptions {
-    /// Reads the options from a script, whose errors point into the file `id`.
+    /// Reads the options from a new script, whose errors point into the file `id`. Other keys are the script's own.
     pub(crate) fn read(text: &str, id: FileId) -> Result<TaskOptions> {
+        TaskOptions::read_with(text, id, Schedule::cron_with_slots)
+    }
+
+    /// Reads the options of a stored task, which opens even if its schedule has no slots.
+    pub(super) fn read_stored(text: &str) -> Result<TaskOptions> {
+        TaskOptions::read_with(text, FileId::HIDDEN, Schedule::cron)
+    }
+
+    fn read_with(text: &str, id: FileId, read_cron: fn(&str) -> Result<Schedule>) -> Result<TaskOptions> {
         let file = flux::parse(text, id)?;
         let (record, fields) = task_option(&file)?;
-        if let Some(key) = fields.iter().map(|field| &field.key).find(|key| !OPTIONS.contains(&&*key.name)) {
-            return Err(invalid!("a task has no option `{}`", key.name).at(key.span).suggest(&key.name, OPTIONS));
-        }
         let name = literal(fields, "name", string)?.ok_or_else(|| invalid!("a task needs a `name`").at(record.span))?;
         let every = literal(fields, "every", |value| duration(value).and_then(|it| Ok((it, Schedule::every(it)?))))?;
-        let cron = literal(fields, "cron", |value| string(value).and_then(|it| Ok((Schedule::cron(&it)?, it))))?;
+        let cron = literal(fields, "cron", |value| string(value).and_then(|it| Ok((read_cron(&it)?, it))))?;
         let (every, cron, schedule) = match (every, cron) {
             (Some((every, schedule)), None) => (Some(every), None, schedule),
             (None, Some((schedule, cron))) => (None, Some(cron), schedule),
@@ -65,6 +72,9 @@ impl OptionChanges {
     pub(super) fn apply(&self, text: &str) -> Result<String> {
         let file = flux::parse(text, FileId::HIDDEN)?;
         let (record, fields) = task_option(&file)?;
+        if let Some(pattern) = &self.cron {
+            Schedule::cron_with_slots(pattern).map_err(|error| error.context("`cron`"))?;
+        }
         let changed = [
             ("name", self.name.as_deref().map(quote_string)),
             ("every", self.every.map(|every| every.to_string())),
@@ -79,10 +89,10 @@ impl OptionChanges {
         for Property { key, value } in fields {
             let superseded = reschedules && matches!(&*key.name, "every" | "cron");
             if !superseded && written.iter().all(|(known, _)| *known != &*key.name) {
-                written.push((&key.name, text[value.span.range()].to_string()));
+                written.push((&text[key.span.range()], text[value.span.range()].to_string()));
             }
         }
-        written.sort_by_key(|(key, _)| OPTIONS.iter().position(|option| option == key));
+        written.sort_by_key(|(key, _)| OPTIONS.iter().position(|option| option == key).unwrap_or(OPTIONS.len()));
         let fields: Vec<_> = written.iter().map(|(key, value)| format!("{key}: {value}")).collect();
         let place = record.span.range();
         Ok(format!("{}{{{}}}{}", &text[..place.start], fields.join(", "), &text[place.end..]))
@@ -120,5 +130,17 @@ fn duration(value: &Expr) -> Result<Duration> {
         ExprKind::Duration(duration) => Ok(*duration),
         ExprKind::Unary { op: UnaryOp::Negate, operand } => Ok(-duration(operand)?),
         _ => bail!("it must be a literal duration such as 1h"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_task_without_slots_still_opens() {
+        let script = r#"option task = {name: "t", cron: "0 0 31 2 *"}"#;
+        assert!(TaskOptions::read(script, FileId::HIDDEN).is_err());
+        assert_eq!(TaskOptions::read_stored(script).unwrap().schedule.after(0), None);
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TaskOptions;
 use crate::context::with_deep_stack;
-use crate::diagnostic::{Error, ErrorKind, FileId, Result};
+use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::engine::TokenScope;
 use crate::eval::Permissions;
 use crate::store::{Snapshot, Transaction};
@@ -190,7 +190,7 @@ impl Task {
 
     /// What its script's `option task` says.
     pub(crate) fn options(&self) -> Result<TaskOptions> {
-        with_deep_stack(|| TaskOptions::read(&self.flux, FileId::HIDDEN))
+        with_deep_stack(|| TaskOptions::read_stored(&self.flux))
     }
 
     /// Its runs that are remembered or waiting, oldest first.

@@ -2,7 +2,6 @@
 
 use chrono::{DateTime, Datelike};
 use croner::Cron;
-use croner::parser::CronParser;
 
 use crate::diagnostic::{Result, bail, invalid};
 use crate::time::{Duration, SECOND};
@@ -30,12 +29,25 @@ impl Schedule {
 
     /// The schedule for `cron`.
     pub(crate) fn cron(pattern: &str) -> Result<Schedule> {
-        if let Some(period) = pattern.trim().strip_prefix("@every").map(str::trim) {
-            return Schedule::every(Duration::parse(period).ok_or_else(|| invalid!("{period:?} is not a duration"))?);
+        let Some(period) = pattern.trim().strip_prefix("@every").filter(|rest| !rest.starts_with('_')) else {
+            return Ok(Schedule::Cron(Box::new(super::cron::parse(pattern)?)));
+        };
+        let unreadable = || invalid!("{:?} is not a duration", period.trim());
+        let parts: Vec<&str> = period.split_whitespace().collect();
+        // Joined, `1 30m` would read as 130 minutes.
+        if parts.iter().any(|part| Duration::parse(part).is_none()) {
+            return Err(unreadable());
         }
-        // As in InfluxDB, and unlike Unix cron, both the day of the month and the day of the week must match.
-        let cron = CronParser::builder().dom_and_dow(true).sloppy_ranges(true).build().parse(pattern);
-        Ok(Schedule::Cron(Box::new(cron.map_err(|error| invalid!("cannot read the cron pattern: {error}"))?)))
+        Schedule::every(Duration::parse(&parts.concat()).ok_or_else(unreadable)?)
+    }
+
+    /// As [`Schedule::cron`], and refuses a pattern that no time matches, such as the 31st of February.
+    pub(crate) fn cron_with_slots(pattern: &str) -> Result<Schedule> {
+        let schedule = Schedule::cron(pattern)?;
+        if schedule.after(0).is_none() {
+            bail!("no date matches the cron pattern, so the task would never run");
+        }
+        Ok(schedule)
     }
 
     /// The first slot later than `time`.

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use hashbrown::HashMap;
 
 use super::ParseOptions;
+use super::extent::{BadString, ends_value, find_unescaped, string_length, tag_set_end};
 use crate::codec::scan;
-use crate::frame::{Cell, Type};
-use crate::points::{Batch, is_reserved, spell};
+use crate::frame::{Cell, FIELD, MEASUREMENT, Type};
+use crate::points::{Batch, is_reserved, spell, unreserved};
 
 /// The most that a measurement, its tags and one field's name may take together.
 pub(crate) const MAX_KEY_BYTES: usize = 65_535;
@@ -16,21 +17,34 @@ pub(crate) const MAX_STRING_BYTES: usize = 1 << 20;
 const TAG_ESCAPES: &str = ", =";
 const NAME_ESCAPES: &str = ", =\"";
 
-/// What is wrong, and at which byte of the text.
-pub(crate) struct Fault(pub usize, pub String);
+/// What is wrong with a line.
+pub(crate) struct Fault {
+    /// The byte of the text at which it is.
+    pub at: usize,
+    pub cause: String,
+    /// Whether the line is well formed, and only too large to store.
+    pub is_too_large: bool,
+}
 
 impl Fault {
+    /// A mistake in a line's syntax.
+    pub(crate) fn new(at: usize, cause: impl Into<String>) -> Fault {
+        Fault { at, cause: cause.into(), is_too_large: false }
+    }
+
     /// Whether the fault is at a string that `text` ends inside, and which more text could still close in time.
     pub(crate) fn is_open_string(&self, text: &str) -> bool {
-        let rest = text.get(self.0..).unwrap_or_default();
+        let rest = text.as_bytes().get(self.at..).unwrap_or_default();
         // Each byte of a string may be escaped.
-        rest.starts_with('"') && rest.len() <= 2 * MAX_STRING_BYTES + 1 && string_length(rest).is_none()
+        rest.starts_with(b"\"")
+            && rest.len() <= 2 * MAX_STRING_BYTES + 1
+            && string_length(rest) == Err(BadString::Unclosed)
     }
 }
 
 #[cold]
 fn fault<T>(at: usize, cause: impl Into<String>) -> Result<T, Fault> {
-    Err(Fault(at, cause.into()))
+    Err(Fault::new(at, cause))
 }
 
 pub(crate) struct LineParser<'a> {
@@ -102,9 +116,7 @@ impl<'a> LineParser<'a> {
 
     #[inline(never)]
     fn tag_set(&mut self, start: usize) -> Result<(&'a str, u32), Fault> {
-        let bytes = self.text.as_bytes();
-        let mut ends = memchr::memchr2_iter(b' ', b'\n', &bytes[start..]).map(|end| start + end);
-        let end = ends.find(|&end| bytes[end] == b'\n' || bytes[end - 1] != b'\\').unwrap_or(bytes.len());
+        let end = tag_set_end(self.text.as_bytes(), start);
         if self.byte(end) != b' ' {
             return fault(end, "expected a space and then fields, as in `cpu,host=a usage=0.5`");
         }
@@ -161,10 +173,15 @@ impl<'a> LineParser<'a> {
         let rest = &self.text[start..];
         let string;
         let (value, length) = if self.byte(start) == b'"' {
-            let length = string_length(rest).ok_or_else(|| Fault(start, "this string has no closing quote".into()))?;
+            let length = match string_length(rest.as_bytes()) {
+                Ok(length) => length,
+                Err(BadString::Unclosed) => return fault(start, "this string has no closing quote"),
+                Err(BadString::Trailing) => return fault(start, "this string does not end at a closing quote"),
+            };
             string = unescape(&rest[1..length - 1], "\"\\");
             if string.len() > MAX_STRING_BYTES {
-                return fault(start, format!("this string is longer than the limit of {MAX_STRING_BYTES} bytes"));
+                let cause = format!("this string is longer than the limit of {MAX_STRING_BYTES} bytes");
+                return Err(Fault { is_too_large: true, ..Fault::new(start, cause) });
             }
             (Cell::Str(&string), length)
         } else {
@@ -199,11 +216,6 @@ impl<'a> LineParser<'a> {
     }
 }
 
-#[inline]
-fn ends_value(byte: u8) -> bool {
-    matches!(byte, b',' | b' ' | b'\n' | b'\r' | b'\t')
-}
-
 /// The type, word and length of the usual values: short floats, and integers without a sign.
 #[inline(always)]
 fn short_number(bytes: &[u8]) -> Option<(Type, u64, usize)> {
@@ -235,25 +247,6 @@ fn boolean(text: &str) -> Option<(Cell<'static>, usize)> {
         "f" | "F" | "false" | "False" | "FALSE" => Some((Cell::Bool(false), length)),
         _ => None,
     }
-}
-
-/// The length of the string that `text` starts with, including both quotes.
-fn string_length(text: &str) -> Option<usize> {
-    let (bytes, mut at) = (text.as_bytes(), 1);
-    loop {
-        at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
-        if bytes[at] == b'"' {
-            return Some(at + 1);
-        }
-        at += 2;
-    }
-}
-
-/// The first byte that `is_stop` accepts and that follows no backslash, or else the end of the line.
-fn find_unescaped(text: &str, is_stop: impl Fn(u8) -> bool) -> usize {
-    let bytes = text.as_bytes();
-    let stops = |&at: &usize| bytes[at] == b'\n' || is_stop(bytes[at]) && (at == 0 || bytes[at - 1] != b'\\');
-    (0..bytes.len()).find(stops).unwrap_or(bytes.len())
 }
 
 /// Drops each backslash that comes before one of `escapes`.
@@ -300,16 +293,18 @@ fn respell(written: &str, offset: usize) -> Result<String, Fault> {
         let tag = &rest[..find_unescaped(rest, |byte| byte == b',')];
         let (name, value) = tag.split_at(find_unescaped(tag, |byte| byte == b'='));
         let value = value.get(1..).unwrap_or_default();
-        if name.is_empty() || value.is_empty() || find_unescaped(value, |byte| byte == b'=') < value.len() {
+        // InfluxDB lets a value start with `=`.
+        let inner = value.strip_prefix('=').unwrap_or(value);
+        if name.is_empty() || value.is_empty() || find_unescaped(inner, |byte| byte == b'=') < inner.len() {
             return fault(offset + at + 1, "expected a tag with a name and a value, as in `host=a`");
         }
-        if name == "time" {
-            return fault(offset + at + 1, "a tag cannot be named \"time\"");
+        if ["time", FIELD, MEASUREMENT].contains(&name) {
+            return fault(offset + at + 1, format!("a tag cannot be named \"{name}\""));
         }
-        tags.push((unescape(name, TAG_ESCAPES), unescape(value, TAG_ESCAPES)));
+        tags.push((unescape(unreserved(name), TAG_ESCAPES), unescape(value, TAG_ESCAPES)));
         at += 1 + tag.len();
     }
     let mut spelt = String::with_capacity(written.len());
-    spell(&measurement, &mut tags, &mut spelt).map_err(|error| Fault(offset, error.to_string()))?;
+    spell(&measurement, &mut tags, &mut spelt).map_err(|error| Fault::new(offset, error.to_string()))?;
     Ok(spelt)
 }

@@ -1,8 +1,11 @@
 //! Parses InfluxDB's line protocol into batches of points.
 
+mod extent;
 mod line;
 mod text;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use text::{ParseOptions, parse, parse_stream, precision};
+#[cfg(test)]
+pub(crate) use text::parse;
+pub(crate) use text::{DroppedLines, ParseOptions, parse_request, parse_stream, precision};

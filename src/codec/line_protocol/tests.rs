@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 
 use crate::codec::line_protocol::line::MAX_STRING_BYTES;
-use crate::codec::line_protocol::{ParseOptions, parse};
+use crate::codec::line_protocol::{ParseOptions, parse, parse_request};
 use crate::context::{Cancel, Context, Resources};
 use crate::frame::{Cell, Type};
 use crate::points::{Batch, Repeats};
@@ -209,6 +209,74 @@ fn a_stream_gives_the_same_wherever_its_windows_end() {
                 Ok(())
             });
             assert_eq!(shown(parsed.map(|()| all)), expected);
+        }
+    }
+}
+
+#[test]
+fn reads_the_odd_lines_that_influxdb_keeps() {
+    for (odd, plain) in [
+        (r#"m s="{"a":1,"b": "c"}",t=2"#, r#"m s="{\"a\":1,\"b\": \"c\"}",t=2"#),
+        (r#"m s="a "b" c""#, r#"m s="a \"b\" c""#),
+        (r#"m s="a""b""#, r#"m s="a\"\"b""#),
+        ("m s=\"{\n\"a\":\n1}\"", "m s=\"{\n\\\"a\\\":\n1}\""),
+        ("m,t==a v=1", r"m,t=\=a v=1"),
+        ("m,_start=a,_stop=b,_time=c,_value=d v=1", "m,_start_=a,_stop_=b,_time_=c,_value_=d v=1"),
+    ] {
+        assert!(points(odd).contains("_measurement=m"), "{}", points(odd));
+        assert_eq!(points(odd), points(plain));
+    }
+    let broken_names = "m\\\nn,t\\\nu=a\\\nb f\\\ng=1 5\n";
+    assert_eq!(points(broken_names), "_field=f\\\ng, _measurement=m\\\nn, t\\\nu=a\\\nb: 5 Float(1.0)");
+    for window in 1..40 {
+        let mut resources = context().resources().clone();
+        resources.working_limit = Some(64 * window);
+        let (context, mut count) = (Context::new(resources, Cancel::default()), 0);
+        let take = &mut |batch: Batch| {
+            count += batch.len();
+            Ok(())
+        };
+        super::parse_stream(&mut broken_names.repeat(9).as_bytes(), &ParseOptions::default(), &context, take).unwrap();
+        assert_eq!(count, 9);
+    }
+}
+
+/// A request gives the points of its good lines, whatever lies between them and however it is cut up for threads.
+#[test]
+fn a_faulty_line_of_a_request_costs_only_itself() {
+    let good = ["m,a=1 x=1,y=2i", "m s=\"a\nm x=9 9\n\"", "m s=\"{\"a\":1}\"", "m,a=b\\\nc x=2"];
+    let faulty = [
+        "m",
+        "m,a= x=1",
+        "m,a=\"b x=",
+        "m x=\"text\",z=oops",
+        "m x=1 soon",
+        "m x=1\\",
+        "m s=\"never closed",
+        "m s=\"a\"b",
+        "m x=NaN,s=\"a\ninner x=1 1\n\"",
+        "m s=\"a\ninner x=1 1\n\" soon",
+        "m,a=\\\ninner,b= x=1",
+    ];
+    let mut resources = Resources::new(3).unwrap();
+    resources.frame_rows = 1;
+    let (cut, mut random) = (Context::new(resources, Cancel::default()), fastrand::Rng::with_seed(1));
+    for _ in 0..300 {
+        let (mut text, mut kept, mut count) = (String::new(), String::new(), 0);
+        for time in 0..8 {
+            let line = format!("{} {time}\n", random.choice(good).unwrap());
+            text += &line;
+            kept += &line;
+            if random.bool() {
+                text += &format!("{}\nm,a=1 x=0,s=\"b\" {}\n", random.choice(faulty).unwrap(), time + 10);
+                kept += &format!("m,a=1 x=0,s=\"b\" {}\n", time + 10);
+                count += 1;
+            }
+        }
+        for context in [&context(), &cut] {
+            let (batch, dropped) = parse_request(text.as_bytes(), &ParseOptions::default(), context).unwrap();
+            assert_eq!(describe(&batch.into_frames(Repeats::LastWins).unwrap()).join("\n"), points(&kept), "{text}");
+            assert_eq!(dropped.map_or(0, |lines| lines.count), count, "{text}");
         }
     }
 }

@@ -7,12 +7,14 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 
 use super::{buckets, predicate};
-use crate::codec::line_protocol::{self, ParseOptions};
+use crate::codec::line_protocol::{self, DroppedLines, ParseOptions};
+use crate::diagnostic::ErrorKind;
 use crate::engine::{Catalog, PointDeletion, WriteOptions};
+use crate::provider::Written;
 use crate::server::ServerState;
 use crate::server::body::Document;
 use crate::server::failure::{Failure, Outcome};
-use crate::server::ingest::Ingest;
+use crate::server::ingest::{Ingest, partial_write};
 use crate::server::request::{Parameters, rfc3339};
 use crate::server::work::blocking;
 use crate::time::{self, HOUR, Interval, MICROSECOND, MILLISECOND, MINUTE, SECOND};
@@ -66,8 +68,27 @@ async fn write(
     let options = ParseOptions { precision, now: time::wall_clock(), ..ParseOptions::default() };
     // An agent drops a refused batch, so one conflicting point must not cost it the others.
     let ingest = Ingest { catalog, bucket, options: WriteOptions { append: false, partial: true }, encoding: "" };
-    let parse = move |body: Vec<u8>, context: &_| Ok((line_protocol::parse(&body, &options, context)?, ()));
-    ingest.run(shared, request, parse).await.map(|()| StatusCode::NO_CONTENT)
+    let parse = move |body: Vec<u8>, context: &_| match line_protocol::parse_request(&body, &options, context)? {
+        // A body without one good line creates no bucket.
+        (batch, Some(lines)) if batch.is_empty() && is_malformed(&lines) => Err(lines.reason),
+        parsed => Ok(parsed),
+    };
+    let (Written { dropped, reason, .. }, lines) = ingest.run(shared, request, parse).await?;
+    let status = if lines.as_ref().is_some_and(is_malformed) {
+        StatusCode::BAD_REQUEST
+    } else {
+        StatusCode::UNPROCESSABLE_ENTITY
+    };
+    match (lines, reason) {
+        (Some(lines), _) => Err(partial_write(status, &lines.reason, lines.count + dropped)),
+        (None, Some(reason)) => Err(partial_write(status, &reason, dropped)),
+        (None, None) => Ok(StatusCode::NO_CONTENT),
+    }
+}
+
+/// Whether any of the lines has a mistake, and is not just too large.
+fn is_malformed(lines: &DroppedLines) -> bool {
+    lines.reason.kind != ErrorKind::Limit
 }
 
 #[derive(Deserialize)]

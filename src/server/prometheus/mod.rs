@@ -1,5 +1,6 @@
 //! Prometheus's API, under `/api/v1` for the bucket `prometheus` and under `/prom/BUCKET/api/v1` for any.
 
+mod order;
 mod query;
 mod remote_write;
 mod series;
@@ -27,6 +28,10 @@ use crate::time::{self, MILLISECOND};
 const DEFAULT_BUCKET: &str = "prometheus";
 
 const TRUNCATED: &str = "results truncated due to limit";
+
+/// How Prometheus and its clients write the earliest and the latest time, whose years RFC 3339 cannot hold.
+const MIN_TIME: &str = "-292273086-05-16T16:47:06Z";
+const MAX_TIME: &str = "292277025-08-18T07:12:54.999999999Z";
 
 /// The release of Prometheus whose PromQL this is. Grafana chooses features by it.
 const PROMETHEUS_VERSION: &str = "3.5.0";
@@ -172,6 +177,8 @@ impl Inquiry {
         const LIMIT: i64 = i64::MAX / MILLISECOND - time::DAY / MILLISECOND;
         let milliseconds = |text: &str| match text.parse::<f64>() {
             Ok(seconds) => seconds.is_finite().then_some((seconds * 1e3).round() as i64),
+            Err(_) if text == MIN_TIME => Some(i64::MIN),
+            Err(_) if text == MAX_TIME => Some(i64::MAX),
             Err(_) => chrono::DateTime::parse_from_rfc3339(text).ok().map(|time| time.timestamp_millis()),
         };
         let time = self.parameters.read(name, "Unix seconds or an RFC 3339 time", milliseconds)?;

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use axum::response::Response;
 
+use super::order::sort_by_labels;
 use super::{Inquiry, in_execution};
 use crate::codec::prometheus::json_chunks;
 use crate::diagnostic::Result;
@@ -54,6 +55,9 @@ fn evaluate(inquiry: &Inquiry, timing: Timing, session: &mut Session, reply: &mu
     let mut run = || -> Result<()> {
         let program = session.compile_translation(&translation)?;
         let mut frames = program.collect()?.pop().map(|result| result.frames).unwrap_or_default();
+        if translation.result == ResultType::Matrix {
+            frames = sort_by_labels(frames);
+        }
         let truncated = limit < usize::MAX && keep_first(&mut frames, limit, translation.result);
         let mut chunks = json_chunks(translation.result, &frames, &program.context())?;
         drop(frames);

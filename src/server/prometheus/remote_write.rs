@@ -15,11 +15,11 @@ use crate::context::{Context, Pacer};
 use crate::diagnostic::{Error, Result, bail, invalid};
 use crate::engine::{Catalog, WriteOptions};
 use crate::frame::{Cell, Type};
-use crate::points::Batch;
+use crate::points::{Batch, unreserved};
 use crate::promql::MetricLayout;
 use crate::server::ServerState;
 use crate::server::failure::{Failure, Outcome};
-use crate::server::ingest::Ingest;
+use crate::server::ingest::{Ingest, partial_write};
 use crate::server::work::blocking;
 use crate::time::MILLISECOND;
 
@@ -80,15 +80,16 @@ pub(super) async fn write(
     let options = WriteOptions { append: false, partial: true };
     let ingest = Ingest { catalog: catalog.clone(), bucket: bucket.clone(), options, encoding: "snappy" };
     let stored = ingest.run(shared, request, move |body, context| decode(body, layout, context)).await;
-    // The protocol wants 400 when only some samples are kept.
-    let Remainder { metadata, refused } = stored.map_err(|failure| match failure.status {
-        StatusCode::UNPROCESSABLE_ENTITY => Failure::invalid(failure.message),
-        _ => failure,
-    })?;
+    let (written, Remainder { metadata, refused }) = stored?;
     if !metadata.is_empty() {
         blocking(move || Ok(store_metadata(&catalog, &bucket, metadata)?)).await?;
     }
-    refused.map_or(Ok(StatusCode::NO_CONTENT), |error| Err(Failure::invalid(format!("partial write: {error}"))))
+    // The protocol wants 400 when only some samples are kept.
+    match (written.reason, refused) {
+        (Some(reason), _) => Err(partial_write(StatusCode::BAD_REQUEST, &reason, written.dropped)),
+        (None, Some(error)) => Err(Failure::invalid(format!("partial write: {error}"))),
+        (None, None) => Ok(StatusCode::NO_CONTENT),
+    }
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
@@ -170,18 +171,21 @@ impl<'a> RemoteSeries<'a> {
         for &(name, value) in &self.labels {
             match (text(name)?, text(value)?) {
                 ("__name__", value) => metric = Some(value),
-                tag => tags.push(tag),
+                (name, value) => tags.push((unreserved(name), value)),
             }
         }
         let Some(metric) = metric else { bail!("a series has no `__name__` label") };
         let (measurement, field) = layout.measurement_and_field(metric);
-        if !self.samples.is_empty() {
+        let time_of = |sample: &RemoteSample| sample.milliseconds.checked_mul(MILLISECOND);
+        let mut in_range = self.samples.iter().filter_map(|sample| Some((time_of(sample)?, sample.value))).peekable();
+        if in_range.peek().is_some() {
             let id = batch.series(measurement, &mut tags, field, Type::Float).map_err(|error| error.context(metric))?;
-            for &RemoteSample { value, milliseconds } in &self.samples {
-                let time = milliseconds.checked_mul(MILLISECOND);
-                let time = time.ok_or_else(|| invalid!("{metric}: the time {milliseconds} ms is out of range"))?;
+            for (time, value) in in_range {
                 batch.push(id, time, if value.to_bits() == STALE_BITS { Cell::Null } else { Cell::Float(value) });
             }
+        }
+        if let Some(sample) = self.samples.iter().find(|sample| time_of(sample).is_none()) {
+            bail!("{metric}: the time {} ms is out of range", sample.milliseconds);
         }
         if self.has_histograms {
             bail!("{metric}: native histograms are not supported");

@@ -94,7 +94,7 @@ fn writes() {
         server.with("content-encoding", "br").write("b", "m v=7 7"),
     ];
     assert_snapshot!(refused.map(|reply| reply.to_string()).join("\n"));
-    assert_eq!(server.points("b"), "1=1 6=6 60=2 70=3");
+    assert_eq!(server.points("b"), "1=1 6=6 8=8 60=2 70=3");
     assert_eq!(server.points("b/week"), "3600=4");
 }
 

@@ -1,8 +1,10 @@
 //! The server, on a loopback port of its own for each test, and tasks.
 
+mod connections;
 mod files;
 mod fixture;
 mod influx;
+mod ingest;
 mod limits;
 mod prometheus;
 mod safety;

@@ -169,3 +169,45 @@ fn mistakes() {
     ];
     assert_snapshot!(transcript(&server, &requests));
 }
+
+#[test]
+fn an_odd_sample_or_label_costs_at_most_itself() {
+    let server = start();
+    send(&server, "/api/v1/write", &[series(&[("__name__", "x"), ("_field", "a")], &[(10, 1.0)])]).expect(204);
+    assert_eq!(named_values(&server, "x%7B_field_=%22a%22%7D"), ["x=1"]);
+    send(&server, "/api/v1/write", &[series(&[("__name__", "y")], &[(1 << 50, 1.0), (10, 2.0)])]).expect(400);
+    assert_eq!(named_values(&server, "y"), ["y=2"]);
+}
+
+#[test]
+fn range_results_are_sorted_by_labels() {
+    let server = start();
+    let sorted: [&[(&str, &str)]; 6] = [
+        &[("Zone", "z"), ("__name__", "y")],
+        &[("__name__", "x")],
+        &[("__name__", "x"), ("a", "1"), ("b", "2")],
+        &[("__name__", "x"), ("a", "2")],
+        &[("__name__", "x"), ("b", "1")],
+        &[("__name__", "y"), ("a", "1"), ("b", "1")],
+    ];
+    let parts: Vec<_> = sorted.iter().zip(0..6).rev().map(|(labels, n)| series(labels, &[(10, n.into())])).collect();
+    send(&server, "/api/v1/write", &parts).expect(204);
+    let values = |limit: usize| {
+        let form = format!("query=%7B__name__=~%22x|y%22%7D&start=10&end=10&step=1&limit={limit}");
+        let reply = server.post("/api/v1/query_range", form).expect(200).json();
+        let all = reply["data"]["result"].as_array().unwrap().iter();
+        all.map(|series| series["values"][0][1].as_str().unwrap()).collect::<String>()
+    };
+    assert_eq!([values(0), values(3)], ["012345", "012"]);
+}
+
+#[test]
+fn the_earliest_and_latest_times_are_understood() {
+    let server = start();
+    send(&server, "/api/v1/write", &[series(&[("__name__", "x")], &[(10, 1.0)])]).expect(204);
+    let all_time = "start=-292273086-05-16T16:47:06Z&end=292277025-08-18T07:12:54.999999999Z";
+    assert_eq!(
+        server.get(&format!("/api/v1/label/__name__/values?{all_time}")).expect(200).json()["data"],
+        json!(["x"])
+    );
+}

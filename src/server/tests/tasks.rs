@@ -83,6 +83,44 @@ fn slots() {
 }
 
 #[test]
+fn cron_patterns_mean_what_they_do_in_influxdb() {
+    let slots = |pattern: &str| {
+        let schedule = tasks::Schedule::cron_with_slots(pattern).unwrap();
+        std::iter::successors(Some(0), |slot| schedule.after(*slot)).take(9).collect::<Vec<_>>()
+    };
+    for (pattern, plainly) in [
+        ("@every_second", "@every 1s"),
+        ("@every_minute", "@every 1m"),
+        ("@every_hour", "@every 1h"),
+        ("@midnight", "0 0 * * *"),
+        ("@every 1h 30m", "@every 90m"),
+        ("0 0 * * 1-6/2", "0 0 * * 2,4,6"),
+        ("0 0 0 * * Mon-SAT/3,1", "0 0 * * 1,3,6"),
+        ("0 0 0 * * SUN-THURS/2 *", "0 0 * * 0,2,4"),
+        ("0 0 * * 1/2", "0 0 * * 2,4,6"),
+        ("0 0 * * */2", "0 0 * * 0,2,4,6"),
+        ("0 0 * * fri-sun", "0 0 * * 5,6,0"),
+        ("0 0 * * 1-1/2", "0 0 * * 1"),
+        ("1-6/2 0 * * *", "1,3,5 0 * * *"),
+    ] {
+        assert_eq!(slots(pattern), slots(plainly), "{pattern}");
+    }
+}
+
+#[test]
+fn other_keys_of_the_option_are_the_scripts_own() {
+    let server = start();
+    let flux = r#"option task = {"the owner": "me", name: "t", every: 1h, source: "demo"}
+        from(bucket: task.source) |> range(start: -task.every)"#;
+    let task = server.json("POST", "/api/v2/tasks", json!({"flux": flux})).expect(201).json();
+    let path = format!("/api/v2/tasks/{}", task["id"].as_str().unwrap());
+    let changed = server.json("PATCH", &path, json!({"every": "2h"})).expect(200).json();
+    let option = r#"option task = {name: "t", every: 2h, "the owner": "me", source: "demo"}"#;
+    assert!(changed["flux"].as_str().unwrap().starts_with(option), "{changed}");
+    server.json("PATCH", &path, json!({"cron": "0 0 30 2 *"})).expect(400);
+}
+
+#[test]
 fn mistakes_are_refused_at_creation() {
     let engine = engine();
     let refusal = |flux: &str| {
@@ -98,7 +136,8 @@ fn mistakes_are_refused_at_creation() {
         r#"option task = {name: "t", every: 500ms}"#,
         r#"option task = {name: "t", every: duration(v: "1h")}"#,
         r#"option task = {name: "t", cron: "61 * * * *"}"#,
-        r#"option task = {name: "t", every: 1h, ofset: 1m}"#,
+        r#"option task = {name: "t", cron: "0 0 31 2 *"}"#,
+        r#"option task = {name: "t", cron: "@every 1 30m"}"#,
         r#"option task = {name: "t", every: 1h} buckets() |> limit(m: 1)"#,
     ];
     assert_snapshot!(scripts.map(refusal).concat());

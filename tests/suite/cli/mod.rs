@@ -1,6 +1,7 @@
 //! The binary: its commands, and the REPL on piped input.
 
 mod commands;
+mod connections;
 mod describe;
 mod files;
 mod limits;
