@@ -117,7 +117,8 @@ impl Catalog {
         if self.mounted(name).is_some() { Err(read_only(name)) } else { Ok(store) }
     }
 
-    fn mounted(&self, name: &str) -> Option<Arc<dyn Provider>> {
+    /// The provider that is mounted under a name.
+    pub(super) fn mounted(&self, name: &str) -> Option<Arc<dyn Provider>> {
         self.mounts.read().get(name).cloned()
     }
 
@@ -287,6 +288,7 @@ impl Catalog {
         self.require_stored(&*store.snapshot()?, name)?;
         store.transact(|transaction| {
             transaction.delete_bucket(name)?;
+            super::mappings::remove_all_to(transaction, name)?;
             transaction.remove_prefix(&metric_prefix(name))
         })
     }

@@ -1,9 +1,11 @@
 //! The library's entry point: source text in, tables out. Every interface goes through here.
 
+mod bucket_details;
 mod catalog;
 mod empty;
 mod host;
 mod import;
+mod mappings;
 mod program;
 mod promql;
 mod results;
@@ -24,11 +26,13 @@ use crate::plan::Rules;
 use crate::provider::Loaded;
 use crate::source::Source;
 use crate::store::{Compactor, Effort, Store};
+pub(crate) use bucket_details::BucketDetails;
 use catalog::OpenView;
 pub(crate) use catalog::{BucketAction, Catalog, PointDeletion, TagCondition, ViewErrors};
 pub(crate) use empty::key_values;
 use host::EngineHost;
 pub(crate) use import::ImportOptions;
+pub(crate) use mappings::{Mapping, PolicySettings};
 pub use program::{ExplainFormat, Program};
 pub use results::QueryResult;
 pub(crate) use run::{RunReport, collect};

@@ -96,7 +96,7 @@ impl Tokens {
 
 /// What a request may mean as its secret, the likeliest first.
 fn offered_secrets(request: &Request) -> Vec<Vec<u8>> {
-    let is_version_1 = request.uri().path() == "/write";
+    let is_version_1 = matches!(request.uri().path(), "/write" | "/query");
     let password = |pair: &[u8]| memchr::memchr(b':', pair).map(|colon| pair[colon + 1..].to_vec());
     let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let mut offered = Vec::new();

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::ServerState;
 use super::failure::Outcome;
-use super::ingest::Ingest;
+use super::ingest::{Destination, Ingest};
 use super::request::Parameters;
 use crate::codec::read::Options;
 use crate::context::Context;
@@ -29,7 +29,8 @@ pub(super) async fn write(
     let bucket = parameters.required("name")?.to_string();
     let status = if parameters.get("wait") == Some("true") { StatusCode::OK } else { StatusCode::ACCEPTED };
     let options = WriteOptions { append: true, partial: false };
-    let ingest = Ingest { catalog: catalog.clone(), bucket: bucket.clone(), options, encoding: "" };
+    let ingest =
+        Ingest { catalog: catalog.clone(), destination: Destination::Bucket(bucket.clone()), options, encoding: "" };
     let reading = read_options(&parameters);
     let read = move |body, context: &Context| {
         require_append(&catalog, &bucket, context)?;

@@ -16,12 +16,13 @@ pub(super) type Outcome<T = Response> = Result<T, Failure>;
 pub(super) struct Failure {
     pub status: StatusCode,
     pub message: String,
-    pub timed_out: bool,
+    /// That of the error behind it, if there is one.
+    pub kind: Option<ErrorKind>,
 }
 
 impl Failure {
     pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Failure {
-        Failure { status, message: message.into(), timed_out: false }
+        Failure { status, message: message.into(), kind: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Failure {
@@ -50,7 +51,7 @@ impl Failure {
             }
             ErrorKind::Internal | ErrorKind::Untraceable | ErrorKind::Reported => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Failure { status, message: summarize(error, sources), timed_out: error.kind == ErrorKind::Timeout }
+        Failure { status, message: summarize(error, sources), kind: Some(error.kind) }
     }
 
     /// An error in taking in a request's body. A client splits a batch that can never fit, and keeps one that may.
@@ -92,6 +93,7 @@ impl IntoResponse for Failure {
             405 => "method not allowed",
             413 => "request too large",
             415 => "unsupported media type",
+            422 if self.kind == Some(ErrorKind::Conflict) => "conflict",
             422 => "unprocessable entity",
             501 => "not implemented",
             503 => "unavailable",

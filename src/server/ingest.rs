@@ -26,10 +26,20 @@ const BYTES_PER_SERIES: usize = 256;
 /// How long a write keeps its place while its body arrives.
 const PROMPT_BODY: Duration = Duration::from_millis(50);
 
+/// Where a request's points go.
+pub(super) enum Destination {
+    Bucket(String),
+    /// A database of InfluxDB 1. Its bucket is looked up with the rest of the work, which saves a change of thread.
+    Database {
+        name: String,
+        policy: Option<String>,
+    },
+}
+
 /// Where a request's points go, and how its body is read.
 pub(super) struct Ingest {
     pub catalog: Catalog,
-    pub bucket: String,
+    pub destination: Destination,
     pub options: WriteOptions,
     /// The content encoding of a request that names none.
     pub encoding: &'static str,
@@ -44,7 +54,9 @@ impl Ingest {
         request: Request,
         decode: impl FnOnce(Vec<u8>, &Context) -> Result<(Batch, T)>,
     ) -> Outcome<(Written, T)> {
-        self.catalog.authorize(BucketAction::Write, &self.bucket)?;
+        if let Destination::Bucket(name) = &self.destination {
+            self.catalog.authorize(BucketAction::Write, name)?;
+        }
         let limits = shared.config.limits;
         let (_place, mut payload) = receive_in_turn(&shared, request).await?;
         if payload.encoding.is_empty() {
@@ -53,10 +65,14 @@ impl Ingest {
         blocking_here(|| {
             let context = payload.context.clone();
             let _account = context.enter();
+            let bucket = match self.destination {
+                Destination::Bucket(name) => name,
+                Destination::Database { name, policy } => self.catalog.bucket_for_database(&name, policy.as_deref())?,
+            };
             let body = payload.decompress(limits.decompressed_bytes, Context::reserve)?;
             let (batch, extra) = decode(body, &context).map_err(Failure::of_body)?;
             let room = batch.len() * BYTES_PER_POINT + batch.keys().len() * BYTES_PER_SERIES;
-            let written = context.reserve_for(room, || self.catalog.write(&self.bucket, batch, self.options, &context));
+            let written = context.reserve_for(room, || self.catalog.write(&bucket, batch, self.options, &context));
             let written = written.flatten().map_err(Failure::of_body)?;
             shared.metrics.points_written.fetch_add(written.points as u64, Relaxed);
             Ok((written, extra))

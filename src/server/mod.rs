@@ -248,6 +248,7 @@ fn routes(shared: &Arc<ServerState>) -> Router {
         .route("/v0/events", post(events::write))
         .route_layer(needing(Access::Writer));
     let all = influx::open()
+        .merge(prometheus::open())
         .merge(reading)
         .merge(writing)
         .method_not_allowed_fallback(async || Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method not allowed"));

@@ -21,11 +21,12 @@ use crate::engine::{Engine, ResourceKind, Right, TokenAction};
 use crate::time;
 
 /// The routes that are counted apart. A fixed list keeps the number of series small.
-const ROUTES: [&str; 14] = [
+const ROUTES: [&str; 16] = [
     "/api/v2/query",
     "/api/v2/write",
     "/api/v2/delete",
     "/api/v2/buckets",
+    "/api/v2/dbrps",
     "/api/v2/tasks",
     "/api/v1/query",
     "/api/v1/query_range",
@@ -35,6 +36,7 @@ const ROUTES: [&str; 14] = [
     "/api/v1/write",
     "/v0/events",
     "/write",
+    "/query",
     "/metrics",
 ];
 

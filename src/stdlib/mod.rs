@@ -31,6 +31,7 @@ mod tests;
 
 use crate::diagnostic::{Result, invalid};
 use crate::eval::Package;
+pub(crate) use influxdata::secret_names;
 
 static GROUPS: &[&[&Package]] = &[
     &[&universe::PACKAGE, &influxdb::PACKAGE, &array::PACKAGE],

@@ -9,34 +9,45 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::context::Context;
-use crate::engine::{BucketAction, BucketInfo, Catalog, ORGANIZATION_ID, bucket_id};
+use crate::engine::{BucketAction, BucketDetails, BucketInfo, Catalog, ORGANIZATION_ID, bucket_id};
 use crate::server::ServerState;
 use crate::server::body::Document;
 use crate::server::failure::{Failure, Outcome};
 use crate::server::request::Parameters;
 use crate::server::work::blocking;
-use crate::time::SECOND;
+use crate::time::{self, SECOND};
 use crate::views;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct BucketSettings {
     name: Option<String>,
+    description: Option<String>,
     retention_rules: Option<Vec<RetentionRule>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct RetentionRule {
-    #[serde(default)]
-    every_seconds: u64,
+    every_seconds: Option<u64>,
+    shard_group_duration_seconds: Option<u64>,
 }
 
-fn retention(rules: &[RetentionRule]) -> Outcome<Option<i64>> {
-    match rules {
-        [] | [RetentionRule { every_seconds: 0 }] => Ok(None),
-        [rule] => Ok(Some(i64::try_from(rule.every_seconds).unwrap_or(i64::MAX).saturating_mul(SECOND))),
-        _ => Err(Failure::invalid("a bucket can have only one retention rule")),
+fn nanoseconds(seconds: u64) -> i64 {
+    i64::try_from(seconds).unwrap_or(i64::MAX).saturating_mul(SECOND)
+}
+
+impl BucketSettings {
+    /// The retention period if one is given, in which `None` is for ever, and the other settings.
+    fn split(&self) -> Outcome<(Option<Option<i64>>, BucketDetails)> {
+        let rule = match self.retention_rules.as_deref().unwrap_or_default() {
+            [] => RetentionRule::default(),
+            [rule] => *rule,
+            _ => return Err(Failure::invalid("a bucket can have only one retention rule")),
+        };
+        let retention = rule.every_seconds.map(|seconds| (seconds > 0).then(|| nanoseconds(seconds)));
+        let shard_duration = rule.shard_group_duration_seconds.map(nanoseconds);
+        Ok((retention, BucketDetails { description: self.description.clone(), shard_duration }))
     }
 }
 
@@ -45,12 +56,31 @@ fn describe(name: &str, retention: Option<i64>) -> Value {
     json!({"id": bucket_id(name), "orgID": ORGANIZATION_ID, "type": "user", "name": name, "retentionRules": [rule]})
 }
 
-fn with_id(catalog: &Catalog, id: &str) -> Outcome<BucketInfo> {
-    let found = catalog.list()?.into_iter().find(|bucket| bucket_id(&bucket.name) == id);
+/// Every bucket that the caller may read. Only those of the store have a description and a shard duration.
+fn describe_all(catalog: &Catalog) -> Outcome<Vec<Value>> {
+    let stored = catalog.list_stored()?;
+    let with_details = |BucketInfo { name, retention }| {
+        let mut described = describe(&name, retention);
+        if let Ok(position) = stored.binary_search_by(|bucket| bucket.name.cmp(&name)) {
+            let bucket = &stored[position];
+            described["retentionRules"][0]["shardGroupDurationSeconds"] = (bucket.shard_period() / SECOND).into();
+            described["createdAt"] = time::format(bucket.created).into();
+            if !bucket.description.is_empty() {
+                described["description"] = bucket.description.as_str().into();
+            }
+        }
+        described
+    };
+    Ok(catalog.list()?.into_iter().map(with_details).collect())
+}
+
+fn with_id(catalog: &Catalog, id: &str) -> Outcome<Value> {
+    let found = describe_all(catalog)?.into_iter().find(|bucket| bucket["id"] == id);
     found.ok_or_else(|| Failure::not_found("bucket not found"))
 }
 
-fn name_with_id(catalog: &Catalog, id: &str) -> Outcome<String> {
+/// The name of the bucket with an ID, if the caller may read or write it.
+pub(super) fn name_with_id(catalog: &Catalog, id: &str) -> Outcome<String> {
     catalog.name_with_id(id)?.ok_or_else(|| Failure::not_found("bucket not found"))
 }
 
@@ -68,33 +98,34 @@ pub(super) async fn named_in(catalog: &Catalog, parameters: &Parameters) -> Outc
 }
 
 pub(super) async fn list(catalog: Catalog, parameters: Parameters) -> Outcome<Json<Value>> {
-    let mut buckets = blocking(move || Ok(catalog.list()?)).await?;
+    let mut buckets = blocking(move || describe_all(&catalog)).await?;
     let (name, id) = (parameters.get("name"), parameters.get("id"));
-    buckets.retain(|it| name.is_none_or(|name| *it.name == *name) && id.is_none_or(|id| bucket_id(&it.name) == id));
+    buckets.retain(|it| name.is_none_or(|name| it["name"] == name) && id.is_none_or(|id| it["id"] == id));
     let is_exact = id.is_some() || name.and(parameters.get("org").or(parameters.get("orgID"))).is_some();
     if buckets.is_empty() && is_exact {
         return Err(Failure::not_found(format!("bucket {:?} not found", name.or(id).unwrap_or_default())));
     }
-    let all = buckets.iter().map(|bucket| describe(&bucket.name, bucket.retention)).collect();
-    super::page("/api/v2/buckets", all, &parameters, 20)
+    super::page("/api/v2/buckets", buckets, &parameters, 20)
 }
 
 pub(super) async fn show(catalog: Catalog, Path(id): Path<String>) -> Outcome<Json<Value>> {
-    let bucket = blocking(move || with_id(&catalog, &id)).await?;
-    Ok(Json(describe(&bucket.name, bucket.retention)))
+    blocking(move || with_id(&catalog, &id)).await.map(Json)
 }
 
 pub(super) async fn create(catalog: Catalog, document: Document) -> Outcome<(StatusCode, Json<Value>)> {
-    let BucketSettings { name, retention_rules } = document.json()?;
-    let name = name.ok_or_else(|| Failure::invalid("a bucket needs a `name`"))?;
-    let retention = retention(&retention_rules.unwrap_or_default())?;
+    let settings: BucketSettings = document.json()?;
+    let (retention, details) = settings.split()?;
+    let name = settings.name.ok_or_else(|| Failure::invalid("a bucket needs a `name`"))?;
     blocking(move || {
-        catalog.create(&name, false, retention)?;
-        Ok((StatusCode::CREATED, Json(describe(&name, retention))))
+        catalog.create_with(&name, retention.flatten(), &details)?;
+        // A token may create a bucket that it cannot read.
+        let created = with_id(&catalog, &bucket_id(&name)).unwrap_or_else(|_| describe(&name, retention.flatten()));
+        Ok((StatusCode::CREATED, Json(created)))
     })
     .await
 }
 
+/// Changes only the settings that the request gives.
 pub(super) async fn update(
     State(shared): State<Arc<ServerState>>,
     catalog: Catalog,
@@ -103,17 +134,19 @@ pub(super) async fn update(
 ) -> Outcome<Json<Value>> {
     let settings: BucketSettings = document.json()?;
     blocking(move || {
-        catalog.authorize(BucketAction::Manage, &name_with_id(&catalog, &id)?)?;
-        let BucketInfo { name, retention: before, .. } = with_id(&catalog, &id)?;
-        if settings.name.is_some_and(|new| *new != *name) {
+        let name = name_with_id(&catalog, &id)?;
+        catalog.authorize(BucketAction::Manage, &name)?;
+        let (retention, details) = settings.split()?;
+        if settings.name.is_some_and(|new| new != name) {
             return Err(Failure::new(StatusCode::NOT_IMPLEMENTED, "a bucket cannot be renamed"));
         }
-        let after = settings.retention_rules.map_or(Ok(before), |rules| retention(&rules))?;
-        let mut resources = shared.engine.resources.clone();
-        resources.timeout = None;
-        let context = Context::new(resources, shared.stopping.clone());
-        views::set_retention(&catalog, &name, after, &context)?;
-        Ok(Json(describe(&name, after)))
+        if let Some(retention) = retention {
+            let mut resources = shared.engine.resources.clone();
+            resources.timeout = None;
+            views::set_retention(&catalog, &name, retention, &Context::new(resources, shared.stopping.clone()))?;
+        }
+        catalog.set_details(&name, &details)?;
+        with_id(&catalog, &id).map(Json)
     })
     .await
 }

@@ -2,7 +2,9 @@
 
 mod authorizations;
 mod buckets;
+mod dbrps;
 mod externs;
+mod influxql;
 pub(crate) mod predicate;
 mod query;
 mod tasks;
@@ -19,14 +21,20 @@ use serde_json::{Value, json};
 use super::failure::Outcome;
 use super::request::Parameters;
 use super::{INFLUXDB_VERSION, ServerState};
-use crate::engine::ORGANIZATION_ID;
+use crate::engine::{Engine, ORGANIZATION_ID};
+use crate::stdlib::secret_names;
 use crate::time::{self, Duration};
 
 const ORGANIZATION: &str = "millrace";
 
 /// The routes that need no token.
 pub(super) fn open() -> Router<Arc<ServerState>> {
-    Router::new().route("/ping", get(StatusCode::NO_CONTENT)).route("/health", get(health)).route("/ready", get(ready))
+    Router::new()
+        .route("/ping", get(StatusCode::NO_CONTENT))
+        .route("/health", get(health))
+        .route("/ready", get(ready))
+        // There is nothing to set up.
+        .route("/api/v2/setup", get(async || Json(json!({"allowed": false}))))
 }
 
 pub(super) fn reading() -> Router<Arc<ServerState>> {
@@ -36,6 +44,10 @@ pub(super) fn reading() -> Router<Arc<ServerState>> {
         .route("/api/v2/buckets/{id}", get(buckets::show))
         .route("/api/v2/orgs", get(organizations))
         .route("/api/v2/orgs/{id}", get(async || Json(organization(None))))
+        .route("/api/v2/orgs/{id}/secrets", get(secrets))
+        .route("/api/v2/dbrps", get(dbrps::list))
+        .route("/api/v2/dbrps/{id}", get(dbrps::show))
+        .route("/query", get(influxql::query).post(influxql::query))
         // These ask for rights of their own.
         .merge(tasks::routes())
         .merge(authorizations::routes())
@@ -48,6 +60,8 @@ pub(super) fn writing() -> Router<Arc<ServerState>> {
         .route("/api/v2/delete", post(write::delete))
         .route("/api/v2/buckets", post(buckets::create))
         .route("/api/v2/buckets/{id}", patch(buckets::update).delete(buckets::delete))
+        .route("/api/v2/dbrps", post(dbrps::create))
+        .route("/api/v2/dbrps/{id}", patch(dbrps::update).delete(dbrps::delete))
 }
 
 async fn health() -> Json<Value> {
@@ -72,6 +86,13 @@ fn organization(name: Option<&str>) -> Value {
 
 async fn organizations(parameters: Parameters) -> Json<Value> {
     Json(json!({"links": {"self": "/api/v2/orgs"}, "orgs": [organization(parameters.get("org"))]}))
+}
+
+/// The names of the secrets that the caller's scripts may read.
+async fn secrets(State(shared): State<Arc<ServerState>>, engine: Engine) -> Json<Value> {
+    let names = if shared.session(&engine).permissions.secrets { secret_names() } else { Vec::new() };
+    let organization = format!("/api/v2/orgs/{ORGANIZATION_ID}");
+    Json(json!({"links": {"org": organization, "self": format!("{organization}/secrets")}, "secrets": names}))
 }
 
 /// The part of a list that `after`, `offset` and `limit` ask for, under the last word of its `path`.

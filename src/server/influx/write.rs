@@ -14,7 +14,7 @@ use crate::provider::Written;
 use crate::server::ServerState;
 use crate::server::body::Document;
 use crate::server::failure::{Failure, Outcome};
-use crate::server::ingest::{Ingest, partial_write};
+use crate::server::ingest::{Destination, Ingest, partial_write};
 use crate::server::request::{Parameters, rfc3339};
 use crate::server::work::blocking;
 use crate::time::{self, HOUR, Interval, MICROSECOND, MILLISECOND, MINUTE, SECOND};
@@ -38,7 +38,7 @@ pub(super) async fn version_2(
     request: Request,
 ) -> Outcome<StatusCode> {
     let bucket = buckets::named_in(&catalog, &parameters).await?;
-    write(shared, catalog, bucket, precision(&parameters, &PRECISIONS[..4])?, request).await
+    write(shared, catalog, Destination::Bucket(bucket), precision(&parameters, &PRECISIONS[..4])?, request).await
 }
 
 pub(super) async fn version_1(
@@ -47,10 +47,8 @@ pub(super) async fn version_1(
     parameters: Parameters,
     request: Request,
 ) -> Outcome<StatusCode> {
-    let database = parameters.required("db")?;
-    let policy = parameters.get("rp").filter(|policy| *policy != "autogen");
-    let bucket = policy.map_or_else(|| database.to_string(), |policy| format!("{database}/{policy}"));
-    write(shared, catalog, bucket, precision(&parameters, &PRECISIONS)?, request).await
+    let (name, policy) = (parameters.required("db")?.to_string(), parameters.get("rp").map(String::from));
+    write(shared, catalog, Destination::Database { name, policy }, precision(&parameters, &PRECISIONS)?, request).await
 }
 
 fn precision(parameters: &Parameters, units: &[(&str, i64)]) -> Outcome<i64> {
@@ -61,13 +59,13 @@ fn precision(parameters: &Parameters, units: &[(&str, i64)]) -> Outcome<i64> {
 async fn write(
     shared: Arc<ServerState>,
     catalog: Catalog,
-    bucket: String,
+    destination: Destination,
     precision: i64,
     request: Request,
 ) -> Outcome<StatusCode> {
     let options = ParseOptions { precision, now: time::wall_clock(), ..ParseOptions::default() };
     // An agent drops a refused batch, so one conflicting point must not cost it the others.
-    let ingest = Ingest { catalog, bucket, options: WriteOptions { append: false, partial: true }, encoding: "" };
+    let ingest = Ingest { catalog, destination, options: WriteOptions { append: false, partial: true }, encoding: "" };
     let parse = move |body: Vec<u8>, context: &_| match line_protocol::parse_request(&body, &options, context)? {
         // A body without one good line creates no bucket.
         (batch, Some(lines)) if batch.is_empty() && is_malformed(&lines) => Err(lines.reason),

@@ -36,6 +36,14 @@ const MAX_TIME: &str = "292277025-08-18T07:12:54.999999999Z";
 /// The release of Prometheus whose PromQL this is. Grafana chooses features by it.
 const PROMETHEUS_VERSION: &str = "3.5.0";
 
+/// The probes, which need no token.
+pub(super) fn open() -> Router<Arc<ServerState>> {
+    let probes = Router::new()
+        .route("/-/healthy", get("Prometheus Server is Healthy.\n"))
+        .route("/-/ready", get("Prometheus Server is Ready.\n"));
+    probes.clone().nest("/prom/{bucket}", probes)
+}
+
 pub(super) fn reading() -> Router<Arc<ServerState>> {
     let fixed = |data: Value| {
         let handler = async move || Json(success(data.clone()));
@@ -76,7 +84,7 @@ fn refusal(failure: Failure) -> Response {
         404 => "not_found",
         422 => "execution",
         500 => "internal",
-        503 if failure.timed_out => "timeout",
+        503 if failure.kind == Some(ErrorKind::Timeout) => "timeout",
         503 => "unavailable",
         _ => "bad_data",
     };

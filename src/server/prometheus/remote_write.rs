@@ -19,7 +19,7 @@ use crate::points::{Batch, unreserved};
 use crate::promql::MetricLayout;
 use crate::server::ServerState;
 use crate::server::failure::{Failure, Outcome};
-use crate::server::ingest::{Ingest, partial_write};
+use crate::server::ingest::{Destination, Ingest, partial_write};
 use crate::server::work::blocking;
 use crate::time::MILLISECOND;
 
@@ -78,7 +78,12 @@ pub(super) async fn write(
     }
     let layout = shared.config.layout;
     let options = WriteOptions { append: false, partial: true };
-    let ingest = Ingest { catalog: catalog.clone(), bucket: bucket.clone(), options, encoding: "snappy" };
+    let ingest = Ingest {
+        catalog: catalog.clone(),
+        destination: Destination::Bucket(bucket.clone()),
+        options,
+        encoding: "snappy",
+    };
     let stored = ingest.run(shared, request, move |body, context| decode(body, layout, context)).await;
     let (written, Remainder { metadata, refused }) = stored?;
     if !metadata.is_empty() {

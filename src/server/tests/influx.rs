@@ -132,21 +132,55 @@ fn deletes_include_both_ends_and_refuse_what_they_cannot_read() {
 #[test]
 fn buckets() {
     let server = start();
-    let rules = |seconds| json!([{"type": "expire", "everySeconds": seconds}]);
+    let rules = |seconds| json!([{"type": "expire", "everySeconds": seconds, "shardGroupDurationSeconds": 3600}]);
     let create = || server.json("POST", "/api/v2/buckets", json!({"name": "b", "retentionRules": rules(60)}));
     let id = create().expect(201).json()["id"].as_str().unwrap().to_string();
     let path = format!("/api/v2/buckets/{id}");
-    create().expect(422);
+    assert_eq!(create().expect(422).json()["code"], "conflict");
     assert!(server.flux("buckets()").text.contains(&id));
     assert_eq!(server.get("/api/v2/buckets?name=b").json()["buckets"][0]["retentionRules"], rules(60));
     server.write("b", "m v=1 1").expect(422);
-    server.json("PATCH", &path, json!({"retentionRules": []})).expect(200);
+    server.json("PATCH", &path, json!({"retentionRules": rules(0)})).expect(200);
     server.write(&id, "m v=1 1").expect(204);
     assert_eq!(server.points("b"), "1=1");
     server.send("DELETE", &path, "").expect(204);
     server.get(&path).expect(404);
     server.get("/api/v2/buckets?name=b&org=any").expect(404);
     assert_eq!(server.get("/api/v2/orgs?org=Acme").json()["orgs"][0]["name"], "Acme");
+}
+
+#[test]
+fn a_change_to_a_bucket_leaves_what_it_does_not_name() {
+    let server = start();
+    let settings = json!({"name": "b", "description": "agents", "retentionRules": [{"everySeconds": 2_592_000}]});
+    let created = server.json("POST", "/api/v2/buckets", settings).expect(201).json();
+    let path = format!("/api/v2/buckets/{}", created["id"].as_str().unwrap());
+    let shown = |bucket: serde_json::Value| {
+        let rule = &bucket["retentionRules"][0];
+        format!("{} {} {}", bucket["description"], rule["everySeconds"], rule["shardGroupDurationSeconds"])
+    };
+    assert_eq!(shown(created), r#""agents" 2592000 86400"#);
+    for (change, expected) in [
+        (json!({"retentionRules": []}), r#""agents" 2592000 86400"#),
+        (json!({"retentionRules": [{"shardGroupDurationSeconds": 7200}]}), r#""agents" 2592000 7200"#),
+        (json!({"description": "new", "retentionRules": null}), r#""new" 2592000 7200"#),
+        (json!({"retentionRules": [{"everySeconds": 0}]}), r#""new" 0 7200"#),
+        (json!({"description": "", "retentionRules": [{"shardGroupDurationSeconds": 0}]}), "null 0 604800"),
+    ] {
+        assert_eq!(shown(server.json("PATCH", &path, change).expect(200).json()), expected);
+        assert_eq!(shown(server.get(&path).json()), expected);
+    }
+}
+
+#[test]
+fn probes_need_no_token() {
+    let server = start();
+    let anonymous = super::fixture::Client::anonymous(server.address);
+    assert_eq!(anonymous.get("/api/v2/setup").expect(200).json(), json!({"allowed": false}));
+    for path in ["/-/ready", "/-/healthy", "/prom/any/-/ready", "/prom/any/-/healthy"] {
+        anonymous.get(path).expect(200);
+        anonymous.send("HEAD", path, "").expect(200);
+    }
 }
 
 #[test]

@@ -9,3 +9,4 @@ mod limits;
 mod prometheus;
 mod safety;
 mod tasks;
+mod version_1;

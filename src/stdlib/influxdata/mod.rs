@@ -34,10 +34,22 @@ fn secrets() -> Vec<Builtin> {
     vec![Builtin::new("get", "(key: string) => string", help, secret).effects(Effects::SECRETS)]
 }
 
+/// What the name of a secret's environment variable starts with.
+const SECRET_PREFIX: &str = "MILLRACE_SECRET_";
+
+/// The keys that `secrets.get` knows, in order.
+pub(crate) fn secret_names() -> Vec<String> {
+    let key =
+        |(variable, _): (std::ffi::OsString, _)| Some(variable.to_str()?.strip_prefix(SECRET_PREFIX)?.to_string());
+    let mut names: Vec<String> = std::env::vars_os().filter_map(key).collect();
+    names.sort();
+    names
+}
+
 fn secret(call: &Call) -> Result<Value> {
     call.require(Effects::SECRETS)?;
     let key: &str = call.get("key")?;
-    let variable = format!("MILLRACE_SECRET_{key}");
+    let variable = format!("{SECRET_PREFIX}{key}");
     // A name with `=` in it would be compared with part of another variable's value.
     std::env::var(&variable).ok().filter(|_| !key.contains('=')).map(Value::from).ok_or_else(|| {
         Error::new(ErrorKind::NotFound, format!("there is no secret {key:?}"))

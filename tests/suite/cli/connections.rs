@@ -1,4 +1,4 @@
-//! `serve` as a process: TLS, and the limit on open files.
+//! `serve` as a process: TLS, the limit on open files, and its environment.
 #![cfg(unix)]
 
 use std::io::{BufRead, BufReader, Lines, Read, Write};
@@ -14,6 +14,9 @@ use crate::client::Client;
 
 const TLS: [&str; 4] = ["--tls-cert", "cert.pem", "--tls-key", "key.pem"];
 
+const VARIABLES: [(&str, &str); 3] =
+    [("MILLRACE_TOKEN", "secret"), ("MILLRACE_READ_TOKEN", "reader"), ("MILLRACE_SECRET_hook", "hidden")];
+
 struct Serving {
     process: Child,
     log: Lines<BufReader<ChildStderr>>,
@@ -25,8 +28,7 @@ impl Serving {
         let mut command = Command::new("sh");
         command.args(["-c", r#"ulimit -n 128 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_millrace")]);
         command.args(["serve", "--data", "data", "--listen", "127.0.0.1:0"]).args(arguments);
-        let mut process =
-            command.current_dir(folder).env("MILLRACE_TOKEN", "secret").stderr(Stdio::piped()).spawn().unwrap();
+        let mut process = command.current_dir(folder).envs(VARIABLES).stderr(Stdio::piped()).spawn().unwrap();
         let log = BufReader::new(process.stderr.take().unwrap()).lines();
         Serving { process, log }
     }
@@ -117,4 +119,15 @@ fn idle_connections_leave_descriptors_for_clients_and_the_store() {
     let client = Client::anonymous(address).with_token("secret");
     client.write("b", "m v=1 1").expect(204);
     assert_eq!(client.points("b"), "1=1");
+}
+
+#[test]
+fn secrets_are_listed_only_to_those_whose_scripts_may_read_them() {
+    for (arguments, expected) in [(&["--allow-secrets"][..], r#"["hook"]"#), (&[], "[]")] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut server = Serving::start(folder.path(), arguments);
+        let client = Client::anonymous(server.logged("listening on http://").parse().unwrap());
+        let names = |token| client.with_token(token).get("/api/v2/orgs/1/secrets").json()["secrets"].to_string();
+        assert_eq!([names("secret"), names("reader")], [expected, "[]"]);
+    }
 }
