@@ -7,7 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,11 +61,11 @@ def post(connection: http.client.HTTPConnection, path: str, body: bytes, content
 
 
 @contextmanager
-def serve(peer: bool, binary: str = MILLRACE) -> Iterator[Server]:
+def serve(peer: bool, binary: str = MILLRACE, options: Sequence[str] = ()) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as directory:
-        command = [binary, "serve", "--data", directory, "--listen", f"127.0.0.1:{port}"]
+        command = [binary, "serve", "--data", directory, "--listen", f"127.0.0.1:{port}", *options]
         if peer:
             command = ["victoria-metrics", f"-storageDataPath={directory}", f"-httpListenAddr=127.0.0.1:{port}"]
             command += ["-retentionPeriod=100y", "-search.disableCache"]

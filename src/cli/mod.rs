@@ -2,6 +2,7 @@
 
 mod describe;
 mod empty;
+mod export;
 mod interrupt;
 mod mount;
 mod options;

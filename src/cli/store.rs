@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
+use super::export::export;
 use super::{Options, parse, progress, usage};
-use crate::codec::write::Format;
 use crate::diagnostic::Result;
 use crate::engine::{Dataset, Engine, ImportOptions, PointDeletion, Session, StoredBucket, TagCondition};
 use crate::frame::{Array, Column, Frame, Type};
 use crate::server::predicate;
 use crate::time::{Duration, Interval};
-use crate::value::Value;
 use crate::views;
 
 #[derive(clap::Args)]
@@ -168,17 +167,7 @@ impl BucketCommand {
                 eprintln!("{matched} series matched");
                 Ok(())
             }
-            BucketCommand::Export { name } => {
-                let Interval { start, stop } = range(options).unwrap_or(Interval::ALL);
-                catalog.require(&name)?;
-                for (name, value) in
-                    [("bucket", Value::Str(name.into())), ("start", Value::Time(start)), ("stop", Value::Time(stop))]
-                {
-                    session.define(name, value);
-                }
-                let script = r#"from(bucket) |> range(start, stop) |> drop(columns: ["_start", "_stop"])"#;
-                options.print_as(Format::Lp, &session.compile("export", script)?)
-            }
+            BucketCommand::Export { name } => export(options, session, &name, range(options).unwrap_or(Interval::ALL)),
         }
     }
 }
@@ -200,7 +189,7 @@ fn listing(buckets: &[StoredBucket]) -> Frame {
         Column::row("name", Array::from_strs(buckets.iter().map(|bucket| &*bucket.name))),
         Column::row("kind", Array::from_strs(buckets.iter().map(kind))),
         Column::row("retention", Array::from_strs(periods.iter().map(String::as_str))),
-        Column::row("series", buckets.iter().map(|bucket| i64::from(bucket.series)).collect::<Vec<_>>()),
+        Column::row("series", buckets.iter().map(|bucket| bucket.series() as i64).collect::<Vec<_>>()),
     ];
     Frame::new(columns, [0, buckets.len()])
 }

@@ -162,6 +162,23 @@ impl Catalog {
         Err(unknown_bucket(name, &names.filter(|name| self.may_read(name)).collect::<Vec<_>>()))
     }
 
+    /// The names of buckets that together hold the points of `name`, and in which no series changes its type.
+    pub(crate) fn split_by_type(&self, name: &str) -> Result<Vec<String>> {
+        self.require(name)?;
+        let stored = self.store.snapshot()?.bucket(name)?.filter(|_| self.mounted(name).is_none());
+        if !stored.is_some_and(|bucket| bucket.has_mixed_types() && !bucket.view) {
+            return Ok(vec![name.into()]);
+        }
+        let mut parts = Vec::new();
+        for provider in self.store.sources_by_type(name) {
+            // No other bucket's name has a control character.
+            let part = format!("{name}\0{}", parts.len());
+            self.mount(&part, provider);
+            parts.push(part);
+        }
+        Ok(parts)
+    }
+
     /// The keys of a bucket's series, with one table for each.
     pub(crate) fn series_keys(&self, name: &str, context: &Context) -> Result<Vec<Frame>> {
         let request = ScanRequest { needs_time: false, needs_value: false, ..ScanRequest::everything(context) };
@@ -219,6 +236,7 @@ impl Catalog {
             return writer.commit();
         }
         let store = self.store_for(BucketAction::Write, name)?;
+        store.fit_caches_to(context.resources());
         let written = store.write(name, batch, options)?;
         store.compact_after_commit(Effort::Busy, context);
         Ok(written)

@@ -51,8 +51,15 @@ impl TestBucket {
             (Some(series), TestBucket::Memory) => Arc::new(Loaded(series)),
             (Some(series), TestBucket::Store) => stored(&series, call.context)?,
         };
-        let scan =
-            Scan { bucket: BUCKET.into(), provider, range: None, predicate: None, hint: None, columns: Names::ALL };
+        let scan = Scan {
+            bucket: BUCKET.into(),
+            provider,
+            range: None,
+            predicate: None,
+            hint: None,
+            columns: Names::ALL,
+            widens_numbers: false,
+        };
         call.node(Op::Scan(scan), Vec::new())
     }
 }

@@ -62,6 +62,8 @@ pub(crate) struct Scan {
     pub hint: Option<Arc<Expr>>,
     /// The columns that anything reads.
     pub columns: Names,
+    /// Whether its values end up as floats, whatever they are.
+    pub widens_numbers: bool,
 }
 
 #[derive(Clone)]

@@ -4,6 +4,7 @@ use super::Key;
 use crate::frame::{Column, Data, Frame, Interner, Name, Strings, Type};
 
 /// Series that have the same tag names and type.
+#[derive(Clone)]
 pub(crate) struct KeyGroup {
     /// One table for each series, with key columns only, sorted by name.
     pub keys: Frame,

@@ -4,7 +4,8 @@ use prost::Message;
 
 use super::database::ItemKind;
 use super::encoding::{decode, seal};
-use super::{Region, Snapshot, Transaction};
+use super::index::IndexState;
+use super::{Region, Snapshot, Store, Transaction};
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
 use crate::points::Repeats;
 use crate::time::{DAY, HOUR, Interval};
@@ -64,13 +65,13 @@ pub(crate) struct Bucket {
     pub watchers: Vec<String>,
     #[prost(int64, tag = 7)]
     pub created: i64,
-    /// How many series it has ever had. They are numbered from 0.
+    /// The number that its next new series gets.
     #[prost(uint32, tag = 8)]
-    pub series: u32,
-    /// How many of them the postings cover.
+    pub(super) next_series: u32,
+    /// The series up to which the postings reach.
     #[prost(uint32, tag = 9)]
     pub(super) indexed: u32,
-    /// A bitmap of the series that were emptied, and whose field then took another type.
+    /// Before format 3: a bitmap of the series that were emptied, and whose field then took another type.
     #[prost(bytes, tag = 10)]
     pub(super) retired: Vec<u8>,
     /// How far earlier retention periods got.
@@ -81,9 +82,19 @@ pub(crate) struct Bucket {
     /// What a client has set in place of the usual [`Bucket::shard_period`].
     #[prost(int64, optional, tag = 13)]
     pub shard_duration: Option<i64>,
+    #[prost(message, required, tag = 14)]
+    pub(super) index: IndexState,
+    /// The number of the latest change that deleted points, unless it is a view's.
+    #[prost(int64, tag = 15)]
+    pub(super) last_deletion: i64,
 }
 
 impl Bucket {
+    /// How many series it has, counting those that lost their last point since keys were last dropped.
+    pub(crate) fn series(&self) -> u64 {
+        self.index.keys.unwrap_or(self.next_series.into())
+    }
+
     /// The length of the periods within which a field keeps its type. They are InfluxDB's shard groups.
     pub(crate) fn shard_period(&self) -> i64 {
         let usual = match self.retention {
@@ -138,6 +149,27 @@ impl Snapshot {
     }
 }
 
+impl Store {
+    /// Commits a change to the present state of a bucket, unless it has been deleted. The default stands for that.
+    pub(super) fn change_bucket<T: Default>(
+        &self,
+        bucket: &Bucket,
+        change: impl FnOnce(&mut Transaction, &mut Bucket) -> Result<T>,
+    ) -> Result<T> {
+        self.transact(|transaction| {
+            let Some(before) = transaction.bucket(&bucket.name)?.filter(|it| it.id == bucket.id) else {
+                return Ok(T::default());
+            };
+            let mut bucket = before.clone();
+            let outcome = change(transaction, &mut bucket)?;
+            if bucket != before {
+                transaction.save(&bucket)?;
+            }
+            Ok(outcome)
+        })
+    }
+}
+
 impl Transaction<'_> {
     pub(super) fn save(&self, bucket: &Bucket) -> Result<()> {
         let state = seal(bucket.name.as_bytes(), bucket.encode_to_vec());
@@ -166,7 +198,8 @@ impl Transaction<'_> {
             return Err(Error::new(ErrorKind::Conflict, format!("the bucket \"{name}\" already exists")));
         }
         let (id, BucketOptions { append, view, .. }) = (self.next_number(), options);
-        Ok(Bucket { id, name: name.into(), append, view, created: self.now, ..Bucket::default() })
+        let index = IndexState { unused_keys: Some(0), ..IndexState::default() };
+        Ok(Bucket { id, name: name.into(), append, view, created: self.now, index, ..Bucket::default() })
     }
 
     /// Points that have expired stay gone, however long the new period is.
@@ -176,7 +209,9 @@ impl Transaction<'_> {
         }
         self.update(name, |transaction, bucket| {
             let range = Interval { start: i64::MIN, stop: transaction.retained(bucket).start };
-            let gone = Region { sequence: transaction.next_number(), range, series: (0..bucket.series).collect() };
+            let series = transaction.series_in(bucket, range)?;
+            let gone = Region { sequence: transaction.next_number(), range, series };
+            bucket.last_deletion = gone.sequence;
             bucket.expired = transaction.expired_before(bucket);
             bucket.retention = retention;
             transaction.put_regions(bucket, ItemKind::Deletion, vec![gone])

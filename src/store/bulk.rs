@@ -2,21 +2,21 @@
 //!
 //! Each staged batch gets its series' numbers in a short transaction, and is packed into pending blocks without the
 //! lock. Invariant: no point shows before [`BulkWrite::publish`], nor does a bucket that the write creates. In a bucket
-//! that exists, the new series' keys do, as those of series without points.
+//! that exists, the new series' keys do, as those of series without points, which go if the write fails.
 
 use hashbrown::HashMap;
 use roaring::RoaringBitmap;
 
+use super::admit::{Droppable, UnpublishedTypes};
 use super::database::ItemKind;
-use super::encoding::bitmap;
 use super::fingerprint;
 use super::pack::{SeriesSlice, plan_blocks};
 use super::pending::PendingBlocks;
 use super::staging::{StagedBatch, Staging};
-use super::write::{Droppable, admit};
 use super::{Bucket, BucketOptions, Region, Snapshot, Store, Transaction};
 use crate::context::Context;
 use crate::diagnostic::{Result, Span};
+use crate::points::Key;
 use crate::provider::Written;
 
 /// A write whose blocks are all packed. Like [`PendingBlocks`], it must outlive the transaction that publishes it.
@@ -31,8 +31,6 @@ pub(super) struct BulkWrite {
     next_position: u32,
     /// The last series and time of the last run, if more blocks may join that run.
     run_end: Option<(u32, i64)>,
-    /// The series that it has points for.
-    series: RoaringBitmap,
     /// For each of its sources.
     pub written: Vec<Written>,
 }
@@ -54,8 +52,11 @@ impl BulkWrite {
                 Some(bucket) => bucket,
                 None => transaction.new_bucket(name, BucketOptions { append, ..BucketOptions::default() })?,
             };
-            check_sources(transaction, &bucket, sources).map(|()| (bucket, is_new))
+            Ok((bucket, is_new))
         })?;
+        if let Some((_, span)) = sources.first() {
+            bucket.refuse_view().map_err(|error| error.at(*span))?;
+        }
         let mut write = BulkWrite {
             store: store.clone(),
             blocks: PendingBlocks::new(store, bucket.id, context),
@@ -64,19 +65,17 @@ impl BulkWrite {
             runs: 0,
             next_position: 0,
             run_end: None,
-            series: RoaringBitmap::new(),
             written: Vec::new(),
         };
-        if is_new {
-            write.blocks.claim_bucket()?;
-        }
+        write.blocks.claim_keys(is_new)?;
+        let mut types = UnpublishedTypes { mixed: mixed_fields(sources), period_types: Default::default() };
         for (staging, span) in sources {
             let mut written = Written::default();
             for (position, batch) in staging.batches.iter().enumerate() {
                 context.check()?;
                 // Batches that overlap will be merged, so compressing them now would be wasted.
                 let compressed = batch.continues || staging.batches.get(position + 1).is_some_and(|it| it.continues);
-                match write.add(batch, compressed, context).map_err(|error| error.at(*span))? {
+                match write.add(batch, compressed, &mut types, context).map_err(|error| error.at(*span))? {
                     Some(added) => written.add(added),
                     None => return Ok(None),
                 }
@@ -94,22 +93,28 @@ impl BulkWrite {
         })
     }
 
-    fn add(&mut self, batch: &StagedBatch, compressed: bool, context: &Context) -> Result<Option<Written>> {
+    fn add(
+        &mut self,
+        batch: &StagedBatch,
+        compressed: bool,
+        types: &mut UnpublishedTypes,
+        context: &Context,
+    ) -> Result<Option<Written>> {
         let batch = batch.load()?;
         let registered = self.store.transact(|transaction| {
             let Some(before) = self.current_bucket(transaction)? else { return Ok(None) };
             let mut bucket = before.clone();
-            let registrations = transaction.register(&mut bucket, &batch, &self.series)?;
+            let admitted = transaction.admit(&mut bucket, &batch, Droppable::Expired, Some(types))?;
+            // If the write fails, they never get points. A bucket that it creates goes whole then.
             if !self.is_new && bucket != before {
+                bucket.note_unused_keys(bucket.series() - before.series());
                 transaction.save(&bucket)?;
             }
-            Ok(Some((transaction.retained(&bucket), bucket, registrations)))
+            Ok(Some((bucket, admitted)))
         })?;
-        let Some((retained, bucket, registrations)) = registered else { return Ok(None) };
+        let Some((bucket, admitted)) = registered else { return Ok(None) };
         self.bucket = bucket;
-        let points = batch.points_for(self.bucket.repeats());
-        let (slices, written) = admit(&batch.keys, &points, &registrations, retained, Droppable::Expired)?;
-        self.series.extend(slices.iter().map(|slice| slice.series));
+        let (slices, points) = (admitted.slices(), &admitted.points);
         self.choose_run(&slices, compressed);
         let plans = plan_blocks(slices, &points.strings);
         for mut block in context.parallel(plans, |plan| plan.pack(&points.strings, compressed))? {
@@ -118,7 +123,7 @@ impl BulkWrite {
             self.next_position += 1;
             self.blocks.push(block)?;
         }
-        Ok(Some(written))
+        Ok(Some(admitted.written.clone()))
     }
 
     /// Compressed slices that all come after the last run's join it, so that compaction need not merge them.
@@ -132,10 +137,9 @@ impl BulkWrite {
         self.run_end = compressed.then(|| (last.series, last.times[last.times.len() - 1]));
     }
 
-    /// Whether the blocks still fit the bucket: it is the same one, and none of their fields has taken another type.
+    /// Whether the bucket is still the one that the blocks were made for.
     pub(crate) fn can_publish(&self, snapshot: &Snapshot) -> Result<bool> {
-        let Some(bucket) = self.current_bucket(snapshot)? else { return Ok(false) };
-        Ok(!bucket.view && bitmap(&bucket.retired)?.is_disjoint(&self.series))
+        Ok(self.current_bucket(snapshot)?.is_some_and(|bucket| !bucket.view))
     }
 
     /// Makes the points the bucket's newest. [`BulkWrite::can_publish`] must hold in `transaction`.
@@ -150,11 +154,7 @@ impl BulkWrite {
             header.run = runs[header.run as usize];
             header.clean = header.run;
             if !bucket.watchers.is_empty() {
-                let mut series = RoaringBitmap::new();
-                series.insert_range(header.lowest_series..=header.highest_series);
-                let mut series = series & &self.series;
-                series.optimize();
-                touched.push(Region { sequence, range: header.extent(), series });
+                touched.push(Region { sequence, range: header.extent(), series: RoaringBitmap::clone(&header.series) });
             }
         })?;
         transaction.has_changes = true;
@@ -169,18 +169,14 @@ impl Drop for BulkWrite {
     }
 }
 
-/// Finds the faults that can be seen ahead, so that a write that has one leaves no keys behind.
-fn check_sources(transaction: &mut Transaction, bucket: &Bucket, sources: &[(&Staging, Span)]) -> Result<()> {
-    let (start, mut types) = (transaction.retained(bucket).start, HashMap::new());
-    for &(staging, span) in sources {
-        bucket.refuse_view().map_err(|error| error.at(span))?;
-        transaction.check_types(bucket, staging.fields_since(start)).map_err(|error| error.at(span))?;
-        for key in staging.fields_since(start) {
-            let known = *types.entry(fingerprint::of_family(key)).or_insert(key.ty);
-            if known != key.ty {
-                return Err(key.conflict(known).at(span));
-            }
+/// A key for each type of the families to which `sources` give several.
+fn mixed_fields<'a>(sources: &[(&'a Staging, Span)]) -> Vec<Key<'a>> {
+    let mut families: HashMap<u128, Vec<Key>> = HashMap::new();
+    for key in sources.iter().flat_map(|(staging, _)| staging.fields.iter()) {
+        let keys = families.entry(fingerprint::of_family(key)).or_default();
+        if !keys.contains(&key) {
+            keys.push(key);
         }
     }
-    Ok(())
+    families.into_values().filter(|keys| keys.len() > 1).flatten().collect()
 }

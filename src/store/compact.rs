@@ -1,13 +1,14 @@
-//! Compaction: merging runs, applying deletions and retention, extending the postings and giving space back.
+//! Compaction: merging runs, applying deletions and retention, keeping up the index of series, and giving space back.
 //!
 //! New blocks are made from a snapshot, without the lock. They replace the old ones only if those are all still there.
 //! Invariant: compaction never changes what a query gives.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use hashbrown::HashSet;
+use roaring::MultiOps;
 
 use super::block::PackedBlock;
 use super::database::{ItemKind, let_others_write};
@@ -17,7 +18,6 @@ use super::merge::{RUN_WEIGHT, choose_merge};
 use super::pack::{BLOCK_SERIES, BLOCK_WEIGHT, SeriesSlice, WEIGHT_BYTES, pack};
 use super::pending::PendingBlocks;
 use super::selection::{SelectedPoints, SeriesSelection};
-use super::snapshot::SnapshotUse;
 use super::{Bucket, Region, Snapshot, Store};
 use crate::context::Context;
 use crate::diagnostic::Result;
@@ -32,6 +32,11 @@ const SELECTED_SERIES: usize = 8 * BLOCK_SERIES;
 /// The most pages that one transaction returns to the file system.
 const VACUUM_PAGES: i64 = 2048;
 
+/// How long one compaction goes on rewriting blocks of older formats, and how many it rewrites at a time.
+const FULL_UPGRADE: Duration = Duration::from_secs(10);
+const BUSY_UPGRADE: Duration = Duration::from_millis(100);
+const UPGRADE_BLOCKS: usize = 16;
+
 /// How much a compaction does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effort {
@@ -41,22 +46,30 @@ pub(crate) enum Effort {
     Full,
 }
 
+/// One compaction of the store.
+struct CompactionPass {
+    effort: Effort,
+    /// The last change that it covers, and the time that it counts retention from.
+    up_to: i64,
+    now: i64,
+    upgrades_until: Instant,
+}
+
 impl Store {
     /// Compacts every bucket. One that fails does not hold up the others. What is written meanwhile is left for the
     /// next time, so that this ends however fast writes come.
     pub(crate) fn compact(&self, effort: Effort, context: &Context) -> Result<()> {
         let _account = context.enter();
-        let (buckets, up_to) = self.snapshot().and_then(|snapshot| Ok((snapshot.buckets()?, snapshot.sequence())))?;
+        let start = self.snapshot()?;
+        let (buckets, up_to, now) = (start.buckets()?, start.sequence(), start.now);
+        drop(start);
+        let upgrades_until = Instant::now() + if effort == Effort::Full { FULL_UPGRADE } else { BUSY_UPGRADE };
+        let pass = CompactionPass { effort, up_to, now, upgrades_until };
         let compact = |bucket: &Bucket| {
-            for step in 0..bucket.unindexed_groups().len() {
-                context.check()?;
-                if step > 0 {
-                    let_others_write();
-                }
-                self.transact(|transaction| transaction.index(&bucket.name))?;
-            }
-            while self.compact_step(&bucket.name, up_to, effort, context)? {}
-            Ok(())
+            self.extend_index(bucket, effort, context)?;
+            while self.compact_step(&bucket.name, &pass, context)? {}
+            self.sweep(&bucket.name, effort, context)?;
+            self.merge_lookup(&bucket.name, context)
         };
         let outcomes: Vec<Result<()>> = buckets.iter().map(compact).collect();
         if effort == Effort::Full {
@@ -68,7 +81,7 @@ impl Store {
 
     /// Compacts after a commit, unless a [`super::compactor::Compactor`] will. The points are safe, so a failure is only a warning.
     pub(crate) fn compact_after_commit(&self, effort: Effort, context: &Context) {
-        if !self.0.has_compactor.load(Relaxed)
+        if !self.has_compactor()
             && let Err(error) = self.compact(effort, context)
         {
             context.warn(error.context("the change is stored, but compacting it failed"));
@@ -76,9 +89,10 @@ impl Store {
     }
 
     /// Does the most pressing piece of work, and says whether there was one.
-    fn compact_step(&self, name: &str, up_to: i64, effort: Effort, context: &Context) -> Result<bool> {
+    fn compact_step(&self, name: &str, pass: &CompactionPass, context: &Context) -> Result<bool> {
+        let CompactionPass { effort, up_to, .. } = *pass;
         context.check()?;
-        let snapshot = Snapshot::begin(self, Some(SnapshotUse::Compact))?;
+        let snapshot = self.private_snapshot()?;
         snapshot.cache().reserve_from(context.resources());
         let Some(bucket) = snapshot.bucket(name)? else { return Ok(false) };
         let headers = snapshot.headers(&bucket)?;
@@ -90,7 +104,7 @@ impl Store {
         let mut deletions = snapshot.regions(&bucket, ItemKind::Deletion, 0)?;
         let is_due = effort == Effort::Full || deletions.len() >= BUSY_DELETIONS;
         deletions.retain(|deletion| is_due && deletion.sequence <= up_to);
-        self.purge(&snapshot, &bucket, &deletions, context)
+        self.purge(&snapshot, &bucket, &deletions, pass, context)
     }
 
     /// Makes one compressed run of the blocks of neighbouring runs.
@@ -105,14 +119,29 @@ impl Store {
         self.replace(bucket, old, &mut new)
     }
 
-    /// Rewrites some of the blocks that hold deleted or mostly expired points, or else drops spent deletions.
-    fn purge(&self, snapshot: &Snapshot, bucket: &Bucket, deletions: &[Region], context: &Context) -> Result<bool> {
-        let (headers, kept_from) = (snapshot.headers(bucket)?, snapshot.retained(bucket).start);
-        let is_due = |header: &&BlockHeader| {
-            header.start.midpoint(header.stop) < kept_from || deletions.iter().any(|it| header.is_hit_by(it))
-        };
-        let old: Vec<BlockHeader> =
+    /// Rewrites some of the blocks that hold deleted or expired points or have an older format, and drops the deletions
+    /// that no block needs. Says whether it rewrote any.
+    fn purge(
+        &self,
+        snapshot: &Snapshot,
+        bucket: &Bucket,
+        deletions: &[Region],
+        pass: &CompactionPass,
+        context: &Context,
+    ) -> Result<bool> {
+        let headers = snapshot.headers(bucket)?;
+        let is_due = |it: &&BlockHeader| has_expired(it, bucket, pass.now) || deletions.iter().any(|d| it.is_hit_by(d));
+        let mut old: Vec<BlockHeader> =
             headers.iter().filter(is_due).take((RUN_WEIGHT / BLOCK_WEIGHT) as usize).cloned().collect();
+        if old.is_empty()
+            && let Some(last) = deletions.last()
+        {
+            // Whatever has replaced a block since the snapshot holds no more of the deleted points than it did.
+            self.transact(|transaction| transaction.remove_items(bucket.id, ItemKind::Deletion, 0, last.sequence))?;
+        }
+        if old.is_empty() && Instant::now() < pass.upgrades_until {
+            old.extend(headers.iter().filter(|header| !header.is_current()).take(UPGRADE_BLOCKS).cloned());
+        }
         if !old.is_empty() {
             let in_place = |header: BlockHeader| {
                 let mut blocks = Vec::new();
@@ -134,19 +163,18 @@ impl Store {
             let mut new = PendingBlocks::new(self, bucket.id, context);
             pack_in_parallel(&old, context, in_place, &mut |block| new.push(block))?;
             self.replace(bucket, &old, &mut new)?;
-        } else if let Some(last) = deletions.last() {
-            // Whatever has replaced a block since the snapshot holds no more of the deleted points than it did.
-            self.transact(|transaction| transaction.remove_items(bucket.id, ItemKind::Deletion, 0, last.sequence))?;
         }
         Ok(!old.is_empty())
     }
 
     fn replace(&self, bucket: &Bucket, old: &[BlockHeader], new: &mut PendingBlocks) -> Result<()> {
-        self.transact(|transaction| {
+        self.change_bucket(bucket, |transaction, bucket| {
             let present: HashSet<i64> = transaction.headers(bucket)?.iter().map(|header| header.id).collect();
             if old.iter().all(|header| present.contains(&header.id)) {
                 old.iter().try_for_each(|header| transaction.remove_block(bucket.id, header.id))?;
-                new.publish(transaction, |_| {})?;
+                let mut gone = old.iter().map(|header| &*header.series).union();
+                new.publish(transaction, |header| gone -= &*header.series)?;
+                bucket.note_unused_keys(gone.len());
             }
             Ok(())
         })
@@ -164,6 +192,15 @@ impl Store {
         }
         self.0.database.empty_log()
     }
+}
+
+/// Whether a block is worth rewriting for its expired points: they span half of its time, or the oldest expired half a
+/// retention period ago. The second holds whatever else is in the block, such as points far in the future.
+fn has_expired(header: &BlockHeader, bucket: &Bucket, now: i64) -> bool {
+    bucket.retention.is_some_and(|period| {
+        let kept_from = now.saturating_sub(period);
+        header.start.midpoint(header.stop) < kept_from || header.start < kept_from.saturating_sub(period / 2)
+    })
 }
 
 /// Hands `emit` the points of `old` that are neither overwritten, deleted nor expired, in new blocks.

@@ -43,6 +43,9 @@ pub(crate) enum ItemKind {
     Touched = 7,
     NewKeys = 8,
     Claim = 9,
+    KeyedSeries = 20,
+    LookupPage = 21,
+    LookupFilter = 22,
 }
 
 /// Where an item is: its bucket's id, its kind and its number.

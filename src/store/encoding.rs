@@ -116,10 +116,14 @@ impl StoredList {
     pub(crate) fn of(items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> StoredList {
         let mut list = StoredList::default();
         for item in items {
-            list.bytes.extend_from_slice(item.as_ref());
-            list.lengths.push(item.as_ref().len() as u32);
+            list.push(item.as_ref());
         }
         list
+    }
+
+    pub(crate) fn push(&mut self, item: &[u8]) {
+        self.bytes.extend_from_slice(item);
+        self.lengths.push(item.len() as u32);
     }
 
     pub(crate) fn append(&mut self, later: StoredList) {
@@ -139,6 +143,9 @@ impl StoredList {
         LargeStringArray::try_new(self.offsets(), self.bytes.into(), None).map_err(damaged)
     }
 }
+
+/// The types that a field can have.
+pub(crate) const FIELD_TYPES: [Type; 5] = [Type::Float, Type::Int, Type::UInt, Type::Bool, Type::Str];
 
 /// The types by their number in the format.
 const TYPES: [Type; 6] = {

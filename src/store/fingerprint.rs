@@ -47,10 +47,6 @@ pub(crate) struct FingerprintTable {
 }
 
 impl FingerprintTable {
-    pub(crate) fn len(&self) -> u32 {
-        self.fingerprints.len() as u32
-    }
-
     /// A fingerprint's number. It is found sooner if it is `guess`.
     #[inline]
     pub(crate) fn find(&self, fingerprint: u128, guess: u32) -> Option<u32> {
@@ -60,7 +56,7 @@ impl FingerprintTable {
 
     /// Adds a fingerprint that is not there yet.
     pub(crate) fn add(&mut self, fingerprint: u128) -> u32 {
-        let number = self.len();
+        let number = self.fingerprints.len() as u32;
         // Doubling would leave up to half of the writer's largest allocation unused.
         if self.fingerprints.len() == self.fingerprints.capacity() {
             self.fingerprints.reserve_exact(self.fingerprints.len() / 4 + 16);

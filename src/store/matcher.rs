@@ -1,15 +1,15 @@
-//! Finds a bucket's series by their keys: the postings narrow the search, and then the keys themselves are tested.
+//! Finds a bucket's series by their keys: time and the postings narrow the search, and then the keys themselves are tested.
 
 use std::collections::BTreeSet;
 
 use arrow::buffer::BooleanBuffer;
 
-use super::encoding::bitmap;
 use super::{Bucket, Snapshot};
 use crate::diagnostic::{Result, invalid};
 use crate::frame::{Frame, Name};
 use crate::points::KeyGroup;
 use crate::provider::ScanRequest;
+use crate::time::Interval;
 
 type KeyTest<'a> = dyn Fn(&Frame) -> Result<BooleanBuffer> + 'a;
 
@@ -23,6 +23,7 @@ pub(crate) struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     /// Every series.
+    #[cfg(test)]
     pub(crate) fn all() -> Matcher<'a> {
         Matcher { lookups: Vec::new(), accept: Box::new(|keys| Ok(BooleanBuffer::new_set(keys.tables()))) }
     }
@@ -57,10 +58,11 @@ pub(super) fn narrow(group: KeyGroup, keep: impl Fn(usize) -> bool) -> Option<Ke
 }
 
 impl Snapshot {
-    /// The series that match, whether or not they still have points.
-    pub(crate) fn find(&self, bucket: &Bucket, matcher: &Matcher) -> Result<Vec<KeyGroup>> {
+    /// The series that match, and may have points in `range`.
+    pub(crate) fn find(&self, bucket: &Bucket, matcher: &Matcher, range: Interval) -> Result<Vec<KeyGroup>> {
+        let candidates = self.candidates(bucket, self.series_in(bucket, range)?, &matcher.lookups)?;
         let mut found = Vec::new();
-        for group in self.keys(bucket, &(self.candidates(bucket, &matcher.lookups)? - bitmap(&bucket.retired)?))? {
+        for group in self.keys(bucket, &candidates)? {
             let accepted = (matcher.accept)(&group.keys)?;
             found.extend(narrow(group, |at| accepted.value(at)));
         }
@@ -69,10 +71,20 @@ impl Snapshot {
 
     /// Refuses a tag that no series has. Tested with `!=`, a misspelt one would match them all.
     pub(crate) fn require_tags<'a>(&self, bucket: &Bucket, tags: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        let mut tags = tags.into_iter().peekable();
-        let all = if tags.peek().is_some() { self.find(bucket, &Matcher::all())? } else { Vec::new() };
-        let known: BTreeSet<&str> = all.iter().flat_map(|group| group.keys.keys()).map(|key| &*key.name).collect();
-        match tags.find(|tag| !known.is_empty() && !known.contains(tag)) {
+        let (mut missing, mut known): (Vec<&str>, _) = (tags.into_iter().collect(), BTreeSet::new());
+        for page in self.pages_of(bucket, &self.series_in(bucket, Interval::ALL)?) {
+            if missing.is_empty() {
+                break;
+            }
+            let page = page?;
+            for (name, _) in page.keys(page.series.clone()).flat_map(|(_, key)| key.columns()) {
+                if !known.contains(&*name) {
+                    missing.retain(|tag| *tag != name);
+                    known.insert(name.into_owned());
+                }
+            }
+        }
+        match missing.first().filter(|_| !known.is_empty()) {
             Some(tag) => Err(invalid!("no series of \"{}\" has the tag \"{tag}\"", bucket.name).suggest(tag, &known)),
             None => Ok(()),
         }

@@ -6,10 +6,11 @@
 //! | Job | Modules, from the caller down |
 //! |---|---|
 //! | Read | `provider`, `matcher`, `postings`, `keys`, `selection`, `fragments`, `block`, `chunk` |
-//! | Write a batch | `write`, `queue`, `sorted`, `series_index`, `pack` |
+//! | Write a batch | `write`, `queue`, `sorted`, `admit`, `series_cache`, `lookup`, `field_types`, `pack` |
 //! | Write any amount | `writer`, `staging`, `bulk`, `pending` |
-//! | Compact | `compactor`, `compact`, `merge` |
+//! | Compact | `compactor`, `compact`, `merge`, `index`, `sweep`, `lookup_merge` |
 
+mod admit;
 mod block;
 mod bucket;
 mod bulk;
@@ -19,12 +20,17 @@ mod compact;
 mod compactor;
 mod database;
 mod encoding;
+mod field_types;
 mod fingerprint;
 mod fragments;
 mod header;
+mod index;
 mod keys;
+mod lookup;
+mod lookup_merge;
 mod matcher;
 mod merge;
+mod mixed;
 mod pack;
 mod pending;
 mod postings;
@@ -33,10 +39,11 @@ mod provider;
 mod queue;
 mod region;
 mod selection;
-mod series_index;
+mod series_cache;
 mod snapshot;
 mod sorted;
 mod staging;
+mod sweep;
 mod transaction;
 mod write;
 mod writer;
@@ -45,11 +52,11 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::context::Context;
+use crate::context::{Context, Resources};
 use crate::diagnostic::Result;
 pub(crate) use crate::provider::Written;
 pub(crate) use bucket::{Bucket, BucketOptions, ORGANIZATION_ID, bucket_id, require_bucket_name, unknown_bucket};
@@ -78,8 +85,10 @@ struct StoreState {
     queries: AtomicU64,
     points: AtomicU64,
     has_compactor: AtomicBool,
+    /// The memory limit that its caches are sized for.
+    memory_limit: AtomicUsize,
     /// Holding this is the right to write, within this process.
-    writer: Mutex<series_index::SeriesIndexes>,
+    writer: Mutex<series_cache::SeriesCaches>,
     /// How often a thread has given up waiting for another process's lock.
     lockouts: AtomicU64,
     queue: CommitQueue<write::QueuedWrite, Result<Written>>,
@@ -129,8 +138,24 @@ impl Store {
         }
         // A process that asks only once would fill a large cache for nothing.
         self.0.cache.grow_to(if self.0.queries.fetch_add(1, Relaxed) > 0 { usize::MAX } else { 0 });
-        self.0.cache.reserve_from(query.resources());
+        self.fit_caches_to(query.resources());
         Ok(pinned.push_mut(self.snapshot()?).clone())
+    }
+
+    /// Lets the caches grow as far as a process with these resources can afford.
+    pub(crate) fn fit_caches_to(&self, resources: &Resources) {
+        self.0.memory_limit.store(resources.working_limit.unwrap_or(resources.memory_limit), Relaxed);
+        self.0.cache.reserve_from(resources);
+    }
+
+    /// A snapshot for upkeep, whose reads stay out of the queries' cache.
+    fn private_snapshot(&self) -> Result<Snapshot> {
+        Snapshot::begin(self, Some(snapshot::SnapshotUse::Compact))
+    }
+
+    /// Whether a thread of this process compacts the store in the background.
+    fn has_compactor(&self) -> bool {
+        self.0.has_compactor.load(Relaxed)
     }
 
     /// Makes `snapshot` the one that a query reads, so that several queries can see the same state.

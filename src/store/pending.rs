@@ -14,7 +14,7 @@ use super::block::PackedBlock;
 use super::database::{ItemAddress, ItemKind, let_others_write};
 use super::encoding::decode;
 use super::header::BlockHeader;
-use super::{Snapshot, Store, Transaction};
+use super::{Bucket, Snapshot, Store, Transaction};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
 
@@ -63,9 +63,9 @@ impl PendingBlocks {
         }
     }
 
-    /// Claims a bucket that is not listed yet, with all the items that it will get.
-    pub(crate) fn claim_bucket(&mut self) -> Result<()> {
-        self.claim(|_| Ok(StoredClaim { is_whole_bucket: true, ..StoredClaim::default() }))
+    /// Keeps the bucket's keys from being dropped. If it is not listed yet, all the items that it gets are claimed too.
+    pub(crate) fn claim_keys(&mut self, is_whole_bucket: bool) -> Result<()> {
+        self.claim(|_| Ok(StoredClaim { is_whole_bucket, ..StoredClaim::default() }))
     }
 
     /// Adds a block. It may take the write lock, so the caller must not hold it.
@@ -142,6 +142,16 @@ impl Drop for PendingBlocks {
 }
 
 impl Snapshot {
+    /// Whether anything of a bucket is pending.
+    pub(super) fn has_claims_on(&self, bucket: &Bucket) -> Result<bool> {
+        for (_, bytes) in self.items(NO_BUCKET, ItemKind::Claim, 0..=i64::MAX)? {
+            if decode::<StoredClaim>(&bytes)?.bucket == bucket.id {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn claim(&self, number: i64) -> Result<Option<StoredClaim>> {
         self.find_item(ItemAddress(NO_BUCKET, ItemKind::Claim, number))?.map(|bytes| decode(&bytes)).transpose()
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::encoding::FIELD_TYPES;
 use super::fragments::BlockList;
 use super::matcher::narrow;
 use super::selection::SeriesSelection;
 use super::writer::StoreWriter;
-use super::{Matcher, Snapshot, Store};
+use super::{Bucket, Matcher, Snapshot, Store};
 use crate::context::POINT_BYTES;
 use crate::diagnostic::Result;
 use crate::frame::{Array, Column, Frame, TIME, Type, VALUE, offsets_of};
@@ -17,12 +18,20 @@ use crate::time::Interval;
 struct StoredBucket {
     store: Store,
     name: String,
+    /// If it shows only the series of one type, that.
+    only_type: Option<Type>,
 }
 
 impl Store {
     /// A bucket's stored points, as of the snapshot of whichever query reads them.
     pub(crate) fn source(&self, name: &str) -> Arc<dyn Provider> {
-        Arc::new(StoredBucket { store: self.clone(), name: name.into() })
+        Arc::new(StoredBucket { store: self.clone(), name: name.into(), only_type: None })
+    }
+
+    /// A bucket as one provider for each type, in none of which a series changes its type.
+    pub(crate) fn sources_by_type(&self, name: &str) -> [Arc<dyn Provider>; 5] {
+        FIELD_TYPES
+            .map(|ty| Arc::new(StoredBucket { store: self.clone(), name: name.into(), only_type: Some(ty) }) as _)
     }
 }
 
@@ -48,10 +57,30 @@ impl Provider for StoredBucket {
         let snapshot = self.store.snapshot_of(&request.context)?;
         let bucket = snapshot.require(&self.name)?;
         let range = request.range.intersect(snapshot.retained(&bucket));
-        let groups = snapshot.find(&bucket, &Matcher::of_request(request))?;
+        let mut groups = snapshot.find(&bucket, &Matcher::of_request(request), range)?;
+        groups.retain(|group| self.only_type.is_none_or(|ty| ty == group.ty));
+        let open =
+            |groups, request: &ScanRequest| StoredSeries::open(snapshot.clone(), &bucket, groups, range, request);
+        if bucket.has_mixed_types() {
+            snapshot.open_mixed(&bucket, groups, range, request, &open)
+        } else {
+            open(groups, request)
+        }
+    }
+}
+
+impl StoredSeries {
+    /// Those of `groups` that have points in `range`.
+    fn open(
+        snapshot: Arc<Snapshot>,
+        bucket: &Bucket,
+        groups: Vec<KeyGroup>,
+        range: Interval,
+        request: &ScanRequest,
+    ) -> Result<Arc<dyn SeriesSet>> {
         let mut series = groups.iter().map(|group| &group.series[..]).collect::<Vec<_>>().concat();
         series.sort();
-        let blocks = Arc::new(BlockList::new(&snapshot, &bucket, &snapshot.headers(&bucket)?, range)?);
+        let blocks = Arc::new(BlockList::new(&snapshot, bucket, &snapshot.headers(bucket)?, range)?);
         let selection = SeriesSelection::new(&snapshot, blocks, series, range, &request.context)?;
         let (mut keys, mut types, mut starts, mut positions) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for mut group in groups {
@@ -67,9 +96,7 @@ impl Provider for StoredBucket {
         let needs_value = request.needs_value;
         Ok(Arc::new(StoredSeries { snapshot, selection, keys, types, starts, positions, needs_value }))
     }
-}
 
-impl StoredSeries {
     fn position(&self, series: u32) -> usize {
         self.positions[series as usize] as usize
     }

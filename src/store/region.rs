@@ -67,7 +67,8 @@ impl Transaction<'_> {
     pub(crate) fn delete(&mut self, name: &str, range: Interval, matcher: &Matcher) -> Result<u64> {
         let bucket = self.require(name)?;
         bucket.refuse_view()?;
-        let series: RoaringBitmap = self.find(&bucket, matcher)?.into_iter().flat_map(|group| group.series).collect();
+        let series: RoaringBitmap =
+            self.find(&bucket, matcher, Interval::ALL)?.into_iter().flat_map(|group| group.series).collect();
         let matched = series.len();
         self.delete_series(&bucket, vec![(range, series)]).map(|()| matched)
     }
@@ -77,8 +78,13 @@ impl Transaction<'_> {
         let sequence = self.next_number();
         let regions: Vec<Region> =
             parts.into_iter().map(|(range, series)| Region { sequence, range, series }).collect();
-        if !self.require(&bucket.name)?.watchers.is_empty() {
+        let mut current = self.require(&bucket.name)?;
+        if !current.watchers.is_empty() {
             self.put_regions(bucket, ItemKind::Touched, regions.clone())?;
+        }
+        if !current.view {
+            current.last_deletion = sequence;
+            self.save(&current)?;
         }
         self.put_regions(bucket, ItemKind::Deletion, regions)
     }

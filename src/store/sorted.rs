@@ -70,7 +70,7 @@ impl SortedBatch {
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let Points { series, times, words, strings } = &self.points;
         let spilled = SpilledBatch {
-            keys: StoredPage::of(self.keys.iter()),
+            keys: StoredPage::of(self.keys.iter().map(Some)),
             ends: series.iter().map(|&(_, end)| end as u64).collect(),
             times: times.to_byte_slice().to_vec(),
             words: words.to_byte_slice().to_vec(),
@@ -83,8 +83,8 @@ impl SortedBatch {
         let spilled: SpilledBatch = decode(bytes)?;
         let page = KeyPage::new(spilled.keys, 0..spilled.ends.len() as u32)?;
         let mut keys = Keys::with_capacity(spilled.ends.len());
-        for series in page.series.clone() {
-            keys.intern(page.key(series));
+        for (_, key) in page.keys(page.series.clone()) {
+            keys.intern(key);
         }
         let mut strings = Interner::default();
         for string in spilled.strings.into_strings()?.iter().flatten() {

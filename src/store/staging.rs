@@ -8,7 +8,7 @@ use super::sorted::SortedBatch;
 use crate::context::{Context, Reservation};
 use crate::diagnostic::Result;
 use crate::frame::TemporaryFile;
-use crate::points::{Batch, Key, Keys};
+use crate::points::{Batch, Keys};
 
 /// The most bytes of points that are sorted at once, or written under one hold of the write lock.
 pub(super) fn staged_batch_bytes(context: &Context) -> usize {
@@ -50,9 +50,8 @@ pub(super) struct Staging {
     pub batches: Vec<StagedBatch>,
     /// The newest points, which are not sorted yet.
     open: Batch,
-    /// Each measurement, field and type that has points, and the latest time of those.
-    fields: Keys,
-    latest_times: Vec<i64>,
+    /// One key, without tags, for each measurement, field and type.
+    pub fields: Keys,
     /// The fingerprints of the last batch, and the last time of its last series.
     previous: (Vec<u128>, i64),
     file: Arc<TemporaryFile>,
@@ -66,7 +65,6 @@ impl Staging {
             batches: Vec::new(),
             open: Batch::default(),
             fields: Keys::default(),
-            latest_times: Vec::new(),
             previous: (Vec::new(), i64::MIN),
             file: TemporaryFile::new(context),
             reservation: context.reservation(),
@@ -87,7 +85,9 @@ impl Staging {
         }
         let bytes = self.open.bytes();
         let batch = SortedBatch::new(std::mem::take(&mut self.open));
-        self.note_fields(&batch);
+        for key in batch.keys.iter() {
+            self.fields.intern(key.without_tags());
+        }
         let continues = self.is_continued_by(&batch);
         self.previous = (batch.fingerprints.clone(), batch.points.times.last().copied().unwrap_or(i64::MIN));
         let location = if self.reservation.try_grow(bytes) {
@@ -102,20 +102,6 @@ impl Staging {
         };
         self.batches.push(StagedBatch { location, bytes, continues });
         Ok(())
-    }
-
-    /// One key, without tags, for each measurement, field and type that has a point at or after `start`.
-    pub(crate) fn fields_since(&self, start: i64) -> impl Iterator<Item = Key<'_>> {
-        self.fields.iter().zip(&self.latest_times).filter(move |(_, latest)| **latest >= start).map(|(key, _)| key)
-    }
-
-    fn note_fields(&mut self, batch: &SortedBatch) {
-        for (position, key) in batch.keys.iter().enumerate() {
-            let Some(&last) = batch.times(position).last() else { continue };
-            let field = self.fields.intern(key.without_tags()) as usize;
-            self.latest_times.resize(self.fields.len(), last);
-            self.latest_times[field] = self.latest_times[field].max(last);
-        }
     }
 
     /// Judges by the first series of `batch` alone.

@@ -6,7 +6,7 @@ use parking_lot::MutexGuard;
 
 use super::database::{ItemAddress, ItemKind, locked_out};
 use super::encoding::{label, seal};
-use super::series_index::SeriesIndexes;
+use super::series_cache::SeriesCaches;
 use super::snapshot::SnapshotUse;
 use super::{Snapshot, Store};
 use crate::diagnostic::{ErrorKind, Result};
@@ -14,8 +14,8 @@ use crate::diagnostic::{ErrorKind, Result};
 /// It is also a [`Snapshot`] that sees its own changes. An error from any of its changes must end it.
 pub(crate) struct Transaction<'a> {
     pub(super) snapshot: Snapshot,
-    pub(super) indexes: MutexGuard<'a, SeriesIndexes>,
-    began_at: i64,
+    pub(super) indexes: MutexGuard<'a, SeriesCaches>,
+    pub(super) began_at: i64,
     /// Whether it did more than rearrange what was stored.
     pub(super) has_changes: bool,
 }

@@ -5,16 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roaring::RoaringBitmap;
 
+use super::admit::Droppable;
 use super::database::ItemKind;
 use super::header::BlockHeader;
 use super::pack::{SeriesSlice, pack};
 use super::queue::CommitGroup;
-use super::series_index::Registration;
 use super::sorted::SortedBatch;
 use super::{Bucket, BucketOptions, Region, Store, Transaction};
-use crate::diagnostic::{Error, ErrorKind, Result, invalid};
-use crate::frame::Cell;
-use crate::points::{Batch, Key, Keys, Points};
+use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::points::Batch;
 use crate::provider::Written;
 use crate::time::Interval;
 
@@ -28,16 +27,6 @@ pub(crate) struct WriteOptions {
     pub append: bool,
     /// Whether points that have expired, or whose type conflicts, are dropped instead of failing the write.
     pub partial: bool,
-}
-
-/// Which points a write may leave out and count, instead of failing.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Droppable {
-    Nothing,
-    /// A moment later they would have gone anyway.
-    Expired,
-    /// Expired points, and those whose type conflicts or whose time cannot be stored.
-    Any,
 }
 
 impl WriteOptions {
@@ -116,12 +105,11 @@ impl Transaction<'_> {
 
     fn write_sorted(&mut self, before: Bucket, sorted: &SortedBatch, droppable: Droppable) -> Result<Written> {
         let mut bucket = before.clone();
-        let registrations = self.register(&mut bucket, sorted, &RoaringBitmap::new())?;
+        let admitted = self.admit(&mut bucket, sorted, droppable, None)?;
         if bucket != before {
             self.save(&bucket)?;
         }
-        let points = sorted.points_for(bucket.repeats());
-        let (slices, written) = admit(&sorted.keys, &points, &registrations, self.retained(&bucket), droppable)?;
+        let (slices, points, written) = (admitted.slices(), &admitted.points, admitted.written.clone());
         let run = self.next_number();
         if !bucket.watchers.is_empty() {
             self.put_regions(&bucket, ItemKind::Touched, touched_by(&slices, run))?;
@@ -133,57 +121,6 @@ impl Transaction<'_> {
         }
         Ok(written)
     }
-}
-
-/// The points that a bucket takes, by ascending series, and a count of those that it drops. `retained` is the times
-/// that it keeps. A point that it neither takes nor may drop is an error.
-pub(super) fn admit<'a>(
-    keys: &Keys,
-    points: &'a Points,
-    registrations: &[Registration],
-    retained: Interval,
-    droppable: Droppable,
-) -> Result<(Vec<SeriesSlice<'a>>, Written)> {
-    let (mut slices, mut written) = (Vec::with_capacity(registrations.len()), Written::default());
-    for (at, &registration) in registrations.iter().enumerate() {
-        let (times, words) = (&points.times[points.rows(at)], &points.words[points.rows(at)]);
-        let kept = match (registration, times) {
-            (Registration::Conflict { .. }, _) => 0..0,
-            (_, [only]) if retained.contains(*only) => 0..1,
-            _ => retained.locate(times),
-        };
-        written.points += kept.len();
-        if kept.len() < times.len() {
-            written.dropped += times.len() - kept.len();
-            let (key, last) = (keys.get(at as u32), times[times.len() - 1]);
-            let only_expired = match registration {
-                Registration::Accepted { .. } => last < retained.stop,
-                Registration::Conflict { .. } => last < retained.start,
-            };
-            let reason = || match registration {
-                _ if only_expired => expired(key, times[0]),
-                Registration::Conflict { known, .. } => key.conflict(known),
-                _ => invalid!("a time beyond the latest that can be stored: `{key}` at {}", Cell::Time(last)),
-            };
-            if droppable == Droppable::Nothing || droppable == Droppable::Expired && !only_expired {
-                return Err(reason());
-            }
-            written.reason.get_or_insert_with(reason);
-        }
-        if let Registration::Accepted { series, family } = registration
-            && !kept.is_empty()
-        {
-            let ty = keys.ty(at as u32);
-            slices.push(SeriesSlice { series, family, ty, times: &times[kept.clone()], words: &words[kept] });
-        }
-    }
-    slices.sort_by_key(|slice| slice.series);
-    Ok((slices, written))
-}
-
-/// InfluxDB's clients look for the words "points beyond retention policy".
-fn expired(key: Key, time: i64) -> Error {
-    invalid!("points beyond retention policy: `{key}` at {}", Cell::Time(time))
 }
 
 /// Each series' times are split at wide gaps, so that one late point does not mark all the time since.

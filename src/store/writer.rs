@@ -6,10 +6,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use super::admit::Droppable;
 use super::bulk::BulkWrite;
 use super::preview::Preview;
 use super::staging::{Staging, staged_batch_bytes};
-use super::write::Droppable;
 use super::{Effort, Store, Transaction};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result, Span};
@@ -111,6 +111,7 @@ impl Store {
         also: impl FnOnce(&mut Transaction) -> Result<()>,
     ) -> Result<()> {
         let _account = context.enter();
+        self.fit_caches_to(context.resources());
         writers.iter_mut().try_for_each(StoreWriter::flush)?;
         writers.sort_by(|a, b| a.bucket.cmp(&b.bucket));
         {
@@ -133,7 +134,7 @@ impl Store {
     }
 
     /// Prepares the large writes, and begins a transaction in which they can all be published. If another writer
-    /// creates, deletes or retypes a bucket meanwhile, it starts again from the staged points.
+    /// creates or deletes a bucket meanwhile, it starts again from the staged points.
     fn prepare_and_begin<'a>(
         &self,
         writers: &'a [StoreWriter],
@@ -169,7 +170,6 @@ impl Store {
             }
             return Ok(transaction);
         }
-        Err(Error::new(ErrorKind::Overloaded, "other writers kept replacing the bucket or its fields")
-            .help("try again"))
+        Err(Error::new(ErrorKind::Overloaded, "other writers kept replacing the bucket").help("try again"))
     }
 }

@@ -241,7 +241,9 @@ impl Provider for Narrowed {
     fn scan(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
         let predicate = Expr::all(self.part.predicate().into_iter().chain(request.predicate.clone()));
         let range = request.range.intersect(self.part.range());
-        let series = self.whole.clone().scan(&ScanRequest { range, predicate, ..request.clone() })?;
+        // A part may span a change of type that none of the view's windows does, and must not stop the view for good.
+        let request = ScanRequest { range, predicate, widens_numbers: true, ..request.clone() };
+        let series = self.whole.clone().scan(&request)?;
         Ok(Arc::new(NarrowedSeries { series, range }))
     }
 }

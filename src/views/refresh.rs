@@ -110,7 +110,7 @@ impl RefreshStep {
         }
         let bucket = transaction.require(&before.name)?;
         let series = |part: &ViewPart| {
-            let groups = transaction.find(&bucket, &Matcher::of_request(&part.request(context)))?;
+            let groups = transaction.find(&bucket, &Matcher::of_request(&part.request(context)), part.range())?;
             Ok((part.range(), groups.into_iter().flat_map(|group| group.series).collect()))
         };
         // Nothing is stored yet where the backfill has not been.

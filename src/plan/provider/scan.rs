@@ -23,6 +23,8 @@ pub(crate) struct ScanRequest {
     /// Without `_time`, the order of rows does not matter either.
     pub needs_time: bool,
     pub needs_value: bool,
+    /// Whether a series that has numbers of several types is read as floats. Otherwise that is an error.
+    pub widens_numbers: bool,
     pub context: Context,
 }
 
@@ -35,6 +37,7 @@ impl Scan {
             hint: self.hint.clone(),
             needs_time: self.columns.contains(TIME),
             needs_value: self.columns.contains(VALUE),
+            widens_numbers: self.widens_numbers,
             context: context.clone(),
         }
     }
@@ -49,6 +52,7 @@ impl ScanRequest {
             hint: None,
             needs_time: true,
             needs_value: true,
+            widens_numbers: false,
             context: context.clone(),
         }
     }

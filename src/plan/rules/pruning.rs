@@ -3,14 +3,19 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::rebuild;
-use crate::frame::{Names, TIME};
+use crate::expr::{Expr, RowOp};
+use crate::frame::{Names, TIME, Type, VALUE};
 use crate::plan::{Group, NodeId, Op, Plan, Scan, id, topological};
 
-/// Tells each scan and each group which of its columns are read.
+/// Tells each scan and each group which of its columns are read, and a scan whether the type of its values shows.
 pub(crate) fn prune(roots: &[Plan]) -> Vec<Plan> {
     let mut needed: HashMap<NodeId, Names> = roots.iter().map(|root| (id(root), Names::ALL)).collect();
     let mut ordered: HashSet<NodeId> = roots.iter().map(id).collect();
+    let mut typed = ordered.clone();
     for node in topological(roots).into_iter().rev() {
+        if typed.contains(&id(node)) && !makes_floats(&node.op) {
+            typed.extend(node.inputs.iter().map(id));
+        }
         if depends_on_order(&node.op, ordered.contains(&id(node))) {
             ordered.extend(node.inputs.iter().map(id));
         }
@@ -24,7 +29,8 @@ pub(crate) fn prune(roots: &[Plan]) -> Vec<Plan> {
         (Op::Scan(scan), columns) => {
             // A provider needs the times to put rows in order.
             let columns = columns.with(ordered.contains(&id(original)).then_some(TIME));
-            node.replace(Op::Scan(Scan { columns, ..scan.clone() }), Vec::new())
+            let widens_numbers = !typed.contains(&id(original));
+            node.replace(Op::Scan(Scan { columns, widens_numbers, ..scan.clone() }), Vec::new())
         }
         // Columns that leave the key would otherwise be spread over every row of a merged table.
         (Op::Group(group), columns) => {
@@ -32,6 +38,19 @@ pub(crate) fn prune(roots: &[Plan]) -> Vec<Plan> {
         }
         _ => node,
     })
+}
+
+/// Whether an operator turns `_value` into floats, so that the type which it had no longer shows.
+fn makes_floats(op: &Op) -> bool {
+    let is_float =
+        |it: &Expr| matches!(&it.kind, RowOp::Call { function, .. } if function.returns == Some(Type::Float));
+    match op {
+        Op::Map(row) if let RowOp::Record { fields, .. } = &row.kind => {
+            fields.iter().any(|(name, value)| &**name == VALUE && is_float(value))
+        }
+        Op::OverTime(_) => true,
+        _ => false,
+    }
 }
 
 /// Whether the order of an operator's input rows can show, given whether that of its output rows can.

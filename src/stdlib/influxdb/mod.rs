@@ -96,7 +96,15 @@ fn read(call: &Call) -> Result<Plan> {
         return Node::new(rows.into(), Vec::new(), call.site);
     }
     Node::new(
-        Op::Scan(Scan { bucket, provider, range: None, predicate: None, hint: None, columns: Names::ALL }),
+        Op::Scan(Scan {
+            bucket,
+            provider,
+            range: None,
+            predicate: None,
+            hint: None,
+            columns: Names::ALL,
+            widens_numbers: false,
+        }),
         Vec::new(),
         call.site,
     )

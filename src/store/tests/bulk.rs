@@ -148,11 +148,8 @@ fn a_large_write_that_is_dropped_or_killed_leaves_nothing() {
 
 #[test]
 fn a_large_write_notices_that_its_bucket_has_changed() {
-    let changes: [fn(&Store); 3] = [
-        |store| write(store, "b", "n x=1 1"),
-        |store| store.transact(|it| it.delete_bucket("b")).unwrap(),
-        |store| write(store, "b", "m x=1i 1"),
-    ];
+    let changes: [fn(&Store); 2] =
+        [|store| write(store, "b", "n x=1 1"), |store| store.transact(|it| it.delete_bucket("b")).unwrap()];
     for (number, change) in changes.into_iter().enumerate() {
         let (_directory, importer, other) = two_processes();
         if number > 0 {
@@ -168,11 +165,14 @@ fn a_large_write_notices_that_its_bucket_has_changed() {
 fn a_large_write_with_a_type_conflict_leaves_no_keys() {
     let store = Store::temporary().unwrap();
     write(&store, "b", "old x=1 1");
+    store.compact(Effort::Full, &context()).unwrap();
     let before = item_count(&store);
     for last in ["old,host=a x=1i 1\n", "m,host=a x=1i 1\n"] {
         let lines: Vec<String> = (0..200).map(|host| format!("m,host={host} x=1 1\n")).chain([last.into()]).collect();
         assert_eq!(writer_with(&store, &within(16_000), &lines).commit().unwrap_err().kind, ErrorKind::Conflict);
-        assert_eq!((item_count(&store), store.snapshot().unwrap().require("b").unwrap().series), (before, 1));
+        store.compact(Effort::Full, &context()).unwrap();
+        // The one new item lists the series that have keys.
+        assert_eq!((item_count(&store), store.snapshot().unwrap().require("b").unwrap().series()), (before + 1, 1));
     }
 }
 

@@ -4,7 +4,9 @@ mod bulk;
 mod durability;
 mod flux;
 mod model;
+mod series;
 mod transactions;
+mod types;
 
 use crate::context::Context;
 use crate::frame::Frame;

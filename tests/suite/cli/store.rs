@@ -89,6 +89,13 @@ fn an_influxdb_export_names_the_options_that_it_needs() {
 }
 
 #[test]
+fn a_field_that_changes_its_type_is_imported_and_exported_whole() {
+    let lines = "m x=2.5 2000000000000000\nm x=1i 1\n";
+    let found = transcript(&[("in.lp", lines)], &["write --bucket b in.lp", "bucket export b"]);
+    assert!(found.contains("wrote 2 points") && found.contains(lines), "{found}");
+}
+
+#[test]
 fn a_field_of_numbers_and_words_is_split_as_advised() {
     let history = "entity_id,state,last_changed\nhall,20.5,2024-05-13T10:00:00Z\nfan,on,2024-05-13T10:00:00Z\n";
     let commands = ["write --bucket b in.csv", "write --bucket b in.csv --split-field state", "bucket export b"];

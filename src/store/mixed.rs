@@ -1,0 +1,114 @@
+//! Reads series whose field has changed its type. Each type is stored as a series of its own, with the same key.
+//!
+//! Invariant: a scan lists a key once. Its table has one type of value, or the scan fails and says what to do.
+
+use std::sync::Arc;
+
+use roaring::RoaringBitmap;
+
+use super::encoding::FIELD_TYPES;
+use super::matcher::narrow;
+use super::{Bucket, Snapshot};
+use crate::diagnostic::{Error, Result, invalid};
+use crate::frame::{Array, Cell, Column, Data, Frame, KeyEquality, Ranks, VALUE, merge_equal_keys};
+use crate::points::KeyGroup;
+use crate::provider::{ScanRequest, SeriesSet, United};
+use crate::time::Interval;
+
+/// Opens the series of some groups, whose keys differ.
+type OpenSeries<'a> = dyn Fn(Vec<KeyGroup>, &ScanRequest) -> Result<Arc<dyn SeriesSet>> + 'a;
+
+/// One type of a key that has several.
+struct Variant<'a> {
+    group: &'a KeyGroup,
+    table: usize,
+    /// The time of one of its points.
+    time: i64,
+}
+
+impl Bucket {
+    /// Whether two of its keys may differ in nothing but their type.
+    pub(crate) fn has_mixed_types(&self) -> bool {
+        self.index.has_mixed_types || !self.retired.is_empty()
+    }
+}
+
+impl Snapshot {
+    /// Opens `groups` over `range` as one set, in which each key is one series.
+    pub(super) fn open_mixed(
+        &self,
+        bucket: &Bucket,
+        groups: Vec<KeyGroup>,
+        range: Interval,
+        request: &ScanRequest,
+        open: &OpenSeries,
+    ) -> Result<Arc<dyn SeriesSet>> {
+        let ranks = Ranks::of_keys(groups.iter().map(|group| &group.keys), KeyEquality::Strict);
+        if ranks.all_distinct() {
+            return open(groups, request);
+        }
+        let tables: Vec<_> = groups.iter().flat_map(|it| (0..it.series.len()).map(move |table| (it, table))).collect();
+        let (mut empty, mut mixed) = (RoaringBitmap::new(), RoaringBitmap::new());
+        for same_key in ranks.buckets().iter().filter(|members| members.len() > 1) {
+            request.context.check()?;
+            let mut variants = Vec::new();
+            for (group, table) in same_key.iter().map(|&member| tables[member as usize]) {
+                match self.some_time(bucket, &group.series[table..=table], range)? {
+                    Some(time) => variants.push(Variant { group, table, time }),
+                    None => _ = empty.insert(group.series[table]),
+                }
+            }
+            if variants.len() < 2 {
+                continue;
+            }
+            let are_numbers = variants.iter().all(|it| it.group.ty.is_numeric());
+            if request.needs_value && !(are_numbers && request.widens_numbers) {
+                return Err(changed_type(bucket, variants, are_numbers));
+            }
+            mixed.extend(variants.iter().map(|it| it.group.series[it.table]));
+        }
+        let chosen = |keep: &dyn Fn(&KeyGroup, u32) -> bool| -> Vec<KeyGroup> {
+            groups.iter().filter_map(|it| narrow(it.clone(), |table| keep(it, it.series[table]))).collect()
+        };
+        let plain = chosen(&|_, series| !empty.contains(series) && !mixed.contains(series));
+        if mixed.is_empty() {
+            return open(plain, request);
+        }
+        let request = ScanRequest { needs_time: true, ..request.clone() };
+        let mut widened = open(Vec::new(), &request)?;
+        for ty in FIELD_TYPES {
+            let of_type = open(chosen(&|group, series| group.ty == ty && mixed.contains(series)), &request)?;
+            let context = request.context.clone();
+            widened = Arc::new(United::new([widened, of_type], move |earlier, later| {
+                let frames = earlier.into_iter().chain(later).map(with_floats).collect();
+                merge_equal_keys(frames, &context)?.into_iter().map(Frame::in_time_order).collect()
+            }));
+        }
+        Ok(Arc::new(United::new([open(plain, &request)?, widened], |plain, widened| Ok([plain, widened].concat()))))
+    }
+}
+
+fn with_floats(frame: Frame) -> Frame {
+    let Ok(values) = frame.values(VALUE) else { return frame };
+    let Some(floats) = values.to_floats() else { return frame };
+    let floats = Array::new(Data::Float(floats), values.nulls().cloned());
+    frame.with_column(Column::row(VALUE, floats))
+}
+
+fn changed_type(bucket: &Bucket, mut variants: Vec<Variant>, are_numbers: bool) -> Error {
+    variants.sort_by_key(|variant| variant.time);
+    let Variant { group, table, .. } = variants[0];
+    let key: Vec<String> = group.keys.keys().map(|it| format!("{}={}", it.name, it.array.cell(table))).collect();
+    let types: Vec<String> = variants.iter().map(|it| format!("{} at {}", it.group.ty, Cell::Time(it.time))).collect();
+    let error = invalid!(
+        "the series {} of \"{}\" changes its type: it is {}",
+        key.join(","),
+        bucket.name,
+        types.join(", and ")
+    );
+    error.help(if are_numbers {
+        "add `|> toFloat()` after the filters, or choose a range that has one of the types"
+    } else {
+        "choose a range that has one of the types, filter this field out, or delete the points of the wrong type"
+    })
+}
