@@ -18,17 +18,21 @@ use subtle::ConstantTimeEq;
 use super::connections::Connection;
 use super::failure::{Failure, Outcome};
 use super::request::Parameters;
-use super::work::blocking;
-use super::{LogLevel, ServerState};
+use super::work::{Gate, blocking};
+use super::{Limits, LogLevel, ServerState};
 use crate::diagnostic::{Error, Result, bail};
 use crate::engine::{Caller, Catalog, Engine, ResourceKind, Right, Session, TokenAction, TokenScope};
 use crate::tokens::{self, REDACTED, TokenCache};
+
+const LOOK_UPS_AT_ONCE: usize = 4;
 
 /// The tokens that a server accepts: the two that it was started with, and those in the store.
 pub(crate) struct Tokens {
     full: ConfiguredToken,
     read_only: ConfiguredToken,
     stored: TokenCache,
+    /// Anyone can cause a look-up in the store, so only a few threads and connections go to them.
+    look_ups: Gate,
 }
 
 /// A token that is given to the server, and not kept in the store.
@@ -59,6 +63,7 @@ impl Tokens {
             full: configured(full, TokenScope::All),
             read_only: configured(read_only, TokenScope::of([Right::to_all(TokenAction::Read, ResourceKind::Buckets)])),
             stored: TokenCache::default(),
+            look_ups: Gate::new("checks of tokens", LOOK_UPS_AT_ONCE, Limits::DEFAULT.wait),
         })
     }
 
@@ -126,8 +131,10 @@ async fn authenticate(shared: &Arc<ServerState>, mut offered: Vec<Vec<u8>>) -> O
             return Ok((caller, offered.swap_remove(position)));
         }
     }
+    let place = shared.config.tokens.look_ups.enter().await?;
     let shared = shared.clone();
     blocking(move || {
+        let _place = place;
         for secret in offered {
             // The cause may name the data directory, and the sender may be anyone.
             let found = shared.config.tokens.stored.look_up(&shared.engine, &secret).map_err(|error| {

@@ -67,20 +67,25 @@ fn refuse_host(call: &Call) -> Result<()> {
     Err(Error::new(ErrorKind::Unsupported, "`host` is not supported: Millrace uses only its own buckets"))
 }
 
-/// The bucket that a call names.
-fn bucket_name(call: &Call) -> Result<Name> {
+/// The names of the buckets that the caller may read.
+fn readable_names(call: &Call) -> Result<Vec<String>> {
+    Ok(call.evaluator.host.buckets(call.evaluator.permissions())?.into_iter().map(|bucket| bucket.name).collect())
+}
+
+/// The bucket that a call names. `with_id` finds the name for an ID, among the buckets that the call may use.
+fn bucket_name(call: &Call, with_id: impl Fn(&str) -> Result<Option<String>>) -> Result<Name> {
     refuse_host(call)?;
     let given = |name| Ok::<_, Error>(call.optional::<Name>(name)?.filter(|text| !text.is_empty()));
     match (given("bucket")?, given("bucketID")?) {
         (Some(name), None) => Ok(name),
         (None, Some(id)) => {
-            let host = &call.evaluator.host;
             // Some scripts give a name as the ID.
-            if let Some(name) = host.bucket_with_id(&id)?.or(host.bucket_with_id(&bucket_id(&id))?) {
-                return Ok(name.as_str().into());
+            for candidate in [id.to_string(), bucket_id(&id)] {
+                if let Some(name) = with_id(&candidate)? {
+                    return Ok(name.as_str().into());
+                }
             }
-            let readable = host.buckets(call.evaluator.permissions())?;
-            Err(unknown_bucket(&id, &readable.into_iter().map(|bucket| bucket.name).collect::<Vec<_>>()))
+            Err(unknown_bucket(&id, &readable_names(call)?))
         }
         (None, None) => Err(invalid!("missing required argument `bucket`")),
         (Some(_), Some(_)) => Err(invalid!("give `bucket` or `bucketID`, not both")),
@@ -88,7 +93,7 @@ fn bucket_name(call: &Call) -> Result<Name> {
 }
 
 fn read(call: &Call) -> Result<Plan> {
-    let bucket = bucket_name(call)?;
+    let bucket = bucket_name(call, |id| Ok(readable_names(call)?.into_iter().find(|name| bucket_id(name) == id)))?;
     let provider = call.evaluator.host.bucket(call.evaluator.permissions(), &bucket, call.now)?;
     if let Some(lookup) = provider.clone().as_lookup(&call.evaluator.context()) {
         let rows =

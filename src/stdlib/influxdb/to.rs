@@ -32,7 +32,8 @@ pub(crate) fn wide_to(call: &Call) -> Result<Value> {
 
 fn write(call: &Call, columns: PointColumns) -> Result<Value> {
     static CALLS: AtomicU64 = AtomicU64::new(0);
-    let (bucket, permissions) = (bucket_name(call)?, call.evaluator.permissions());
+    let bucket = bucket_name(call, |id| call.evaluator.host.bucket_with_id(id))?;
+    let permissions = call.evaluator.permissions();
     let (host, name) = (call.evaluator.host.clone(), bucket.clone());
     let open_writer: Arc<OpenWriter> = Arc::new(move |context: &Context| {
         host.writer(permissions, &name, &WriteRequest { append: false, context: context.clone() })
