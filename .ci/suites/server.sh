@@ -30,6 +30,7 @@ python tests/clients/influxdb_python.py || failed=1
 NODE_PATH="$TOOLS/js/node_modules" node --test-reporter=spec tests/clients/influxdb_javascript.cjs || failed=1
 "$TOOLS/go/client.test" -test.v || failed=1
 python tests/clients/prometheus_tools.py || failed=1
+python tests/clients/scoped_tokens.py || failed=1
 
 python tests/clients/view_crashes.py || failed=1
 python tests/clients/neighbours.py || failed=1

@@ -2,7 +2,7 @@
 const assert = require('node:assert/strict')
 const {test} = require('node:test')
 const {InfluxDB, Point, flux, fluxDuration} = require('@influxdata/influxdb-client')
-const {BucketsAPI, DeleteAPI, HealthAPI, OrgsAPI, PingAPI} = require('@influxdata/influxdb-client-apis')
+const {AuthorizationsAPI, BucketsAPI, DeleteAPI, HealthAPI, OrgsAPI, PingAPI} = require('@influxdata/influxdb-client-apis')
 
 const client = new InfluxDB({url: process.env.URL, token: process.env.TOKEN})
 const queries = client.getQueryApi('any')
@@ -57,4 +57,16 @@ test('buckets and deletes', async () => {
   await new DeleteAPI(client).postDelete({orgID: org.id, bucketID: bucket.id, body})
   const rows = await queries.collectRows('from(bucket: "js-made") |> range(start: 0)')
   assert.deepEqual(rows.map((row) => row._value), [2])
+})
+
+test('a scoped token works until it is deleted', async () => {
+  const [{id: orgID}] = (await new OrgsAPI(client).getOrgs({org: 'any'})).orgs
+  const {id} = await new BucketsAPI(client).postBuckets({body: {orgID, name: 'js-tokens'}})
+  const tokens = new AuthorizationsAPI(client)
+  const permissions = [{action: 'read', resource: {type: 'buckets', id, orgID}}]
+  const created = await tokens.postAuthorizations({body: {orgID, permissions}})
+  const reader = new InfluxDB({url: process.env.URL, token: created.token}).getQueryApi('any')
+  assert.deepEqual((await reader.collectRows('buckets()')).map((row) => row.name), ['js-tokens'])
+  await tokens.deleteAuthorizationsID({authID: created.id})
+  await assert.rejects(reader.collectRows('buckets()'), {statusCode: 401})
 })

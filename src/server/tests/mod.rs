@@ -8,5 +8,6 @@ mod ingest;
 mod limits;
 mod prometheus;
 mod safety;
+mod scopes;
 mod tasks;
 mod version_1;

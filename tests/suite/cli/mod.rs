@@ -12,6 +12,7 @@ mod source_tools;
 mod spilling;
 mod store;
 mod test;
+mod token;
 
 use std::io::Write;
 use std::path::Path;

@@ -15,7 +15,8 @@ fn millrace(folder: &Path, arguments: &str) -> Command {
     command
 }
 
-struct Process(Child);
+/// A process that is killed when this is dropped.
+pub(super) struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
