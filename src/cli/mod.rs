@@ -1,5 +1,6 @@
 //! The command line. Results go to standard output and everything else to standard error.
 
+mod backup;
 mod describe;
 mod empty;
 mod export;
@@ -66,6 +67,8 @@ enum Command {
     #[command(flatten)]
     Store(store::StoreCommand),
     #[command(flatten)]
+    Backup(backup::BackupCommand),
+    #[command(flatten)]
     View(view::ViewCommand),
     #[command(flatten)]
     Task(task::TaskCommand),
@@ -104,6 +107,7 @@ fn execute(command: Option<Command>, options: &Options, session: &mut Session) -
         Command::Promql(command) => command.run(options, session),
         Command::Describe(command) => command.run(options, session),
         Command::Store(command) => command.run(options, session),
+        Command::Backup(command) => command.run(session),
         Command::View(command) => command.run(options, session),
         Command::Task(command) => command.run(options, session),
         Command::Token(command) => command.run(options, session),

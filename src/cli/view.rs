@@ -59,7 +59,7 @@ impl ViewCommand {
             ViewAction::Detach { name, stored: false } => {
                 progress::during(&context, || views::detach(&catalog, &name, &context))
             }
-            ViewAction::Delete { name } => views::delete(&catalog, &name),
+            ViewAction::Delete { name } => views::delete(&catalog, &name).map(|()| session.engine.compact(&context)),
             ViewAction::List => options.print_listing(&context, "views", listing(&catalog, &context)?),
         }
     }

@@ -13,6 +13,7 @@ mod run;
 mod scope;
 mod session;
 mod test_data;
+mod upkeep;
 #[cfg(test)]
 mod tests;
 
@@ -126,7 +127,7 @@ impl Engine {
     }
 
     /// Compacts the store on a thread of its own, until the result is stopped or dropped.
-    pub(crate) fn compact_in_background(&self, report: impl Fn(Error) + Send + 'static) -> Compactor {
+    pub(crate) fn compact_in_background(&self, report: impl Fn(Error) + Send + Sync + 'static) -> Compactor {
         self.store().start_compactor(self.resources.memory_limit, report)
     }
 

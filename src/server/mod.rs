@@ -6,6 +6,7 @@ mod connections;
 mod cors;
 mod events;
 mod failure;
+mod health;
 mod influx;
 mod ingest;
 mod observe;
@@ -20,6 +21,7 @@ mod tests;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::Router;
@@ -209,7 +211,10 @@ impl Server {
             shared.engine.compact_in_background(move |error| logger.log(LogLevel::Failures, format_args!("{error}")));
         let keeping_fresh = shared.clone();
         let refresher = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-            let report = |error| keeping_fresh.log(LogLevel::Failures, format_args!("{error}"));
+            let report = |error| {
+                keeping_fresh.metrics.view_failures.fetch_add(1, Relaxed);
+                keeping_fresh.log(LogLevel::Failures, format_args!("{error}"));
+            };
             views::keep_fresh(&keeping_fresh.engine, &keeping_fresh.stopping, report)
         })?;
         runtime.block_on(async {
@@ -219,6 +224,7 @@ impl Server {
             let accepting = tokio::spawn(connections::accept(listener, routes(&shared), shared.clone()));
             let _ = stop.subscribe().wait_for(|stopped| *stopped).await;
             shared.stopping.cancel();
+            shared.engine.stop_waiting_for_lock();
             accepting.abort();
             let _ = accepting.await;
             let _ = tokio::time::timeout(GRACE, shared.connections.close_all()).await;

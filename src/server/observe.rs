@@ -15,6 +15,7 @@ use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 
 use super::failure::{Failure, Outcome};
+use super::health::check_store;
 use super::{INFLUXDB_VERSION, ServerState};
 use crate::context::memory_in_use;
 use crate::engine::{Engine, ResourceKind, Right, TokenAction};
@@ -62,6 +63,7 @@ pub(super) struct Metrics {
     pub points_written: AtomicU64,
     pub task_runs: AtomicU64,
     pub task_failures: AtomicU64,
+    pub view_failures: AtomicU64,
 }
 
 impl ServerState {
@@ -107,6 +109,7 @@ pub(super) async fn record(State(shared): State<Arc<ServerState>>, request: Requ
 pub(super) async fn metrics(State(shared): State<Arc<ServerState>>, engine: Engine) -> Outcome {
     engine.caller().scope.require(&Right::to_all(TokenAction::Read, ResourceKind::Buckets))?;
     let ServerState { metrics, queries, writes, .. } = &*shared;
+    let (store, is_healthy) = (shared.engine.store_metrics(), check_store(&shared).await.is_ok());
     let mut text = String::new();
     let mut family = |name: &str, help: &str, samples: Vec<(String, f64)>| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
@@ -131,6 +134,13 @@ pub(super) async fn metrics(State(shared): State<Arc<ServerState>>, engine: Engi
         ("connections_limit", "The most connections at once.", shared.connections.capacity() as u64),
         ("memory_bytes", "Heap in use.", memory_in_use() as u64),
         ("memory_limit_bytes", "The memory limit.", shared.engine.resources.memory_limit as u64),
+        ("store_healthy", "Whether the store can take writes.", is_healthy.into()),
+        ("store_bytes", "The size of the store's database.", store.disk.file),
+        ("store_log_bytes", "The size of its write-ahead log.", store.disk.log),
+        ("disk_available_bytes", "Free space on the store's disk.", store.disk.available),
+        ("compaction_failures_total", "Compactions that failed.", store.compaction_failures),
+        ("flush_failures_total", "Failures to copy the log into the database.", store.flush_failures),
+        ("view_refresh_failures_total", "Refreshes of views that failed.", metrics.view_failures.load(Relaxed)),
         ("start_time_seconds", "When the server started.", (shared.started / time::SECOND) as u64),
     ] {
         family(name, help, vec![(String::new(), value as f64)]);

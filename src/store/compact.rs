@@ -11,10 +11,10 @@ use hashbrown::HashSet;
 use roaring::MultiOps;
 
 use super::block::PackedBlock;
-use super::database::{ItemKind, let_others_write};
+use super::database::ItemKind;
 use super::fragments::BlockList;
 use super::header::BlockHeader;
-use super::merge::{RUN_WEIGHT, choose_merge};
+use super::merge::RUN_WEIGHT;
 use super::pack::{BLOCK_SERIES, BLOCK_WEIGHT, SeriesSlice, WEIGHT_BYTES, pack};
 use super::pending::PendingBlocks;
 use super::selection::{SelectedPoints, SeriesSelection};
@@ -29,8 +29,6 @@ const BUSY_DELETIONS: usize = 128;
 const UNIT_WEIGHT: u64 = BLOCK_WEIGHT * 2 / 3;
 /// The most series that a merge looks at together.
 const SELECTED_SERIES: usize = 8 * BLOCK_SERIES;
-/// The most pages that one transaction returns to the file system.
-const VACUUM_PAGES: i64 = 2048;
 
 /// How long one compaction goes on rewriting blocks of older formats, and how many it rewrites at a time.
 const FULL_UPGRADE: Duration = Duration::from_secs(10);
@@ -60,22 +58,24 @@ impl Store {
     /// next time, so that this ends however fast writes come.
     pub(crate) fn compact(&self, effort: Effort, context: &Context) -> Result<()> {
         let _account = context.enter();
+        self.reclaim_around(effort, context, |store| store.compact_buckets(effort, context))
+    }
+
+    fn compact_buckets(&self, effort: Effort, context: &Context) -> Result<()> {
         let start = self.snapshot()?;
         let (buckets, up_to, now) = (start.buckets()?, start.sequence(), start.now);
         drop(start);
         let upgrades_until = Instant::now() + if effort == Effort::Full { FULL_UPGRADE } else { BUSY_UPGRADE };
         let pass = CompactionPass { effort, up_to, now, upgrades_until };
         let compact = |bucket: &Bucket| {
-            self.extend_index(bucket, effort, context)?;
+            // On a full disk this may fail until the next step has made room.
+            let indexed = self.extend_index(bucket, effort, context);
             while self.compact_step(&bucket.name, &pass, context)? {}
+            indexed?;
             self.sweep(&bucket.name, effort, context)?;
             self.merge_lookup(&bucket.name, context)
         };
         let outcomes: Vec<Result<()>> = buckets.iter().map(compact).collect();
-        if effort == Effort::Full {
-            self.delete_orphans()?;
-            self.vacuum(context)?;
-        }
         outcomes.into_iter().collect()
     }
 
@@ -92,13 +92,14 @@ impl Store {
     fn compact_step(&self, name: &str, pass: &CompactionPass, context: &Context) -> Result<bool> {
         let CompactionPass { effort, up_to, .. } = *pass;
         context.check()?;
+        self.shorten_log(context)?;
         let snapshot = self.private_snapshot()?;
         snapshot.cache().reserve_from(context.resources());
         let Some(bucket) = snapshot.bucket(name)? else { return Ok(false) };
         let headers = snapshot.headers(&bucket)?;
         let headers = &headers[..headers.partition_point(|it| it.run <= up_to)];
         // Each block in use is in the cache twice: as it is stored, and decoded.
-        if let Some(blocks) = choose_merge(headers, effort, 2 * context.query_bytes()) {
+        if let Some(blocks) = snapshot.choose_merge_that_fits(&bucket, headers, effort, 2 * context.query_bytes())? {
             return self.merge(&snapshot, &bucket, &headers[blocks], context).map(|()| true);
         }
         let mut deletions = snapshot.regions(&bucket, ItemKind::Deletion, 0)?;
@@ -131,8 +132,8 @@ impl Store {
     ) -> Result<bool> {
         let headers = snapshot.headers(bucket)?;
         let is_due = |it: &&BlockHeader| has_expired(it, bucket, pass.now) || deletions.iter().any(|d| it.is_hit_by(d));
-        let mut old: Vec<BlockHeader> =
-            headers.iter().filter(is_due).take((RUN_WEIGHT / BLOCK_WEIGHT) as usize).cloned().collect();
+        let most = snapshot.most_rewritten_blocks()?.min((RUN_WEIGHT / BLOCK_WEIGHT) as usize);
+        let mut old: Vec<BlockHeader> = headers.iter().filter(is_due).take(most).cloned().collect();
         if old.is_empty()
             && let Some(last) = deletions.last()
         {
@@ -140,7 +141,7 @@ impl Store {
             self.transact(|transaction| transaction.remove_items(bucket.id, ItemKind::Deletion, 0, last.sequence))?;
         }
         if old.is_empty() && Instant::now() < pass.upgrades_until {
-            old.extend(headers.iter().filter(|header| !header.is_current()).take(UPGRADE_BLOCKS).cloned());
+            old.extend(headers.iter().filter(|header| !header.is_current()).take(UPGRADE_BLOCKS.min(most)).cloned());
         }
         if !old.is_empty() {
             let in_place = |header: BlockHeader| {
@@ -167,7 +168,7 @@ impl Store {
         Ok(!old.is_empty())
     }
 
-    fn replace(&self, bucket: &Bucket, old: &[BlockHeader], new: &mut PendingBlocks) -> Result<()> {
+    pub(super) fn replace(&self, bucket: &Bucket, old: &[BlockHeader], new: &mut PendingBlocks) -> Result<()> {
         self.change_bucket(bucket, |transaction, bucket| {
             let present: HashSet<i64> = transaction.headers(bucket)?.iter().map(|header| header.id).collect();
             if old.iter().all(|header| present.contains(&header.id)) {
@@ -178,19 +179,6 @@ impl Store {
             }
             Ok(())
         })
-    }
-
-    /// Returns the pages that are free now to the file system.
-    fn vacuum(&self, context: &Context) -> Result<()> {
-        let free_pages: Option<i64> = self.snapshot()?.rows("PRAGMA freelist_count", (), |row| row.get(0))?.pop();
-        for done in (0..free_pages.unwrap_or(0)).step_by(VACUUM_PAGES as usize) {
-            if done > 0 {
-                context.check()?;
-                let_others_write();
-            }
-            self.transact(|it| it.execute(&format!("PRAGMA incremental_vacuum({VACUUM_PAGES})"), ()))?;
-        }
-        self.0.database.empty_log()
     }
 }
 

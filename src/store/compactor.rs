@@ -1,5 +1,6 @@
 //! Compacts and copies the log in the background, for a process that keeps writing.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
@@ -22,6 +23,8 @@ const BURST_POINTS: u64 = 200_000;
 const LONGEST_BURST: u64 = 24 << 20;
 /// After this many points, the log is copied ahead.
 const COPIED_POINTS: u64 = 1 << 18;
+/// How often the write lock is tried, to notice that another process keeps it.
+const LOCK_PROBE: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 /// The threads that look after a store. Dropping it stops them.
@@ -65,63 +68,107 @@ impl Store {
         }
     }
 
-    fn keep_log_short(&self) -> (mpsc::Sender<()>, JoinHandle<()>) {
-        let (store, (stop, stopped)) = (self.clone(), mpsc::channel());
-        let work = move || {
-            let (mut copied, mut seen, mut pause) = (0, 0, TICK);
-            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let before = std::mem::replace(&mut seen, store.0.points.load(Relaxed));
-                pause = if seen > before { TICK / 40 } else { (2 * pause).min(TICK) };
-                if seen - copied >= COPIED_POINTS {
-                    copied = seen;
-                    // Nothing depends on this: the commit that fills the log copies whatever is left.
-                    _ = store.0.database.copy_log_ahead();
-                }
+    /// Copies the log ahead of the commits, and watches the files and the lock, until `stopped` closes.
+    fn watch_files(&self, stopped: &mpsc::Receiver<()>, report: &dyn Fn(Error)) {
+        let (mut copied, mut seen, mut pause) = (0, 0, TICK);
+        let (mut probed_at, mut quiet_until) = (Instant::now(), Instant::now());
+        while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            let before = seen;
+            seen = self.0.points.load(Relaxed);
+            pause = if seen > before { TICK / 40 } else { (2 * pause).min(TICK) };
+            let mut outcome = self.0.database.rescue_removed_log();
+            if seen - copied >= COPIED_POINTS {
+                copied = seen;
+                outcome = outcome.and(self.0.database.copy_log_ahead());
             }
-        };
-        (stop, std::thread::spawn(work))
-    }
-
-    /// Starts a thread that compacts a little while commits arrive, and fully once they pause.
-    pub(crate) fn start_compactor(&self, memory_limit: usize, report: impl Fn(Error) + Send + 'static) -> Compactor {
-        let (store, cancel, (stop, stopped)) = (self.clone(), Cancel::default(), mpsc::channel());
-        let context = |threads| compaction_context(threads, memory_limit, &cancel);
-        let contexts = context(1).and_then(|narrow| Ok((narrow, context(0)?)));
-        let work = move || {
-            let Ok((narrow, wide)) = contexts.map_err(&report) else { return };
-            let (mut seen, mut full_at, mut pause) = (Activity::default(), Instant::now() + IDLE, TICK);
-            let (mut last_full, mut merged) = (Instant::now(), 0);
-            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let before = std::mem::replace(&mut seen, store.activity());
-                let backlog = seen.points - merged;
-                let (effort, wait) = match before.commits < seen.commits {
-                    _ if last_full.elapsed() >= AT_LEAST => (Effort::Full, IDLE),
-                    true if seen.is_unread_burst(before) && backlog < LONGEST_BURST => {
-                        full_at = Instant::now() + IDLE;
-                        continue;
-                    }
-                    true => (Effort::Busy, IDLE),
-                    false if Instant::now() >= full_at => (Effort::Full, RECHECK),
-                    false => continue,
-                };
-                // What a burst has left is worth all cores.
-                let context = if backlog > 16 * BURST_POINTS { &wide } else { &narrow };
-                merged = seen.points;
-                full_at = Instant::now() + wait;
-                last_full = if effort == Effort::Full { Instant::now() } else { last_full };
-                let failure = store.compact(effort, context).err().filter(|it| it.kind != ErrorKind::Cancelled);
-                pause = if failure.is_some() { AFTER_FAILURE } else { TICK };
-                failure.into_iter().for_each(&report);
+            let failure = self.0.failed_checkpoint.lock().take().or(outcome.err());
+            if let Some(error) = failure.filter(|_| Instant::now() >= quiet_until) {
+                quiet_until = Instant::now() + AFTER_FAILURE;
+                report(error);
             }
-        };
-        self.0.has_compactor.store(true, Relaxed);
-        Compactor {
-            store: self.clone(),
-            cancel,
-            memory_limit,
-            running: vec![(stop, std::thread::spawn(work)), self.keep_log_short()],
+            if probed_at.elapsed() >= LOCK_PROBE {
+                self.probe_lock();
+                probed_at = Instant::now();
+            }
         }
     }
+
+    /// Compacts a little while commits arrive and fully once they pause, until `stopped` closes. `narrow` has one
+    /// thread, and `wide` all.
+    fn keep_compact(&self, stopped: &mpsc::Receiver<()>, narrow: &Context, wide: &Context, report: &dyn Fn(Error)) {
+        let (mut seen, mut merged) = (Activity::default(), 0);
+        let (mut full_at, mut last_full, mut rest_until) = (Instant::now() + IDLE, Instant::now(), Instant::now());
+        while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            let before = seen;
+            seen = self.activity();
+            let (has_commits, backlog) = (before.commits < seen.commits, seen.points - merged);
+            let is_resting = Instant::now() < rest_until;
+            if has_commits {
+                full_at = Instant::now() + IDLE;
+            }
+            // On a full disk the commit may be the deletion that makes room.
+            let effort = if has_commits && self.is_full() {
+                Effort::Full
+            } else if is_resting {
+                continue;
+            } else if last_full.elapsed() >= AT_LEAST || Instant::now() >= full_at {
+                Effort::Full
+            } else if has_commits && !self.can_put_off_merging(seen.is_unread_burst(before), backlog) {
+                Effort::Busy
+            } else {
+                continue;
+            };
+            merged = seen.points;
+            if effort == Effort::Full {
+                last_full = Instant::now();
+                full_at = last_full + if has_commits { IDLE } else { RECHECK };
+            }
+            // What a burst has left is worth all cores.
+            let context = if backlog > 16 * BURST_POINTS { wide } else { narrow };
+            match self.compact(effort, context) {
+                Ok(()) => rest_until = Instant::now(),
+                Err(error) if error.kind == ErrorKind::Cancelled => {}
+                Err(error) => {
+                    self.0.compaction_failures.fetch_add(1, Relaxed);
+                    if !is_resting {
+                        rest_until = Instant::now() + AFTER_FAILURE;
+                        report(error);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Points that wait to be merged take ten times the room.
+    fn can_put_off_merging(&self, is_unread_burst: bool, backlog: u64) -> bool {
+        is_unread_burst && backlog < LONGEST_BURST && !self.disk_usage().is_ok_and(|usage| usage.is_tight())
+    }
+
+    /// Starts the threads that compact the store and look after its files. `report` hears of their failures.
+    pub(crate) fn start_compactor(
+        &self,
+        memory_limit: usize,
+        report: impl Fn(Error) + Send + Sync + 'static,
+    ) -> Compactor {
+        let (cancel, report) = (Cancel::default(), Arc::new(report));
+        let context = |threads| compaction_context(threads, memory_limit, &cancel);
+        let contexts = context(1).and_then(|narrow| Ok((narrow, context(0)?)));
+        let (store, report_compaction) = (self.clone(), report.clone());
+        let compacting = spawn(move |stopped| match contexts {
+            Ok((narrow, wide)) => store.keep_compact(stopped, &narrow, &wide, &*report_compaction),
+            Err(error) => report_compaction(error),
+        });
+        let store = self.clone();
+        let watching = spawn(move |stopped| store.watch_files(stopped, &*report));
+        self.0.has_compactor.store(true, Relaxed);
+        Compactor { store: self.clone(), cancel, memory_limit, running: vec![compacting, watching] }
+    }
+}
+
+/// Runs `work` on a thread, with a channel that closes when it is to end.
+fn spawn(work: impl FnOnce(&mpsc::Receiver<()>) + Send + 'static) -> (mpsc::Sender<()>, JoinHandle<()>) {
+    let (stop, stopped) = mpsc::channel();
+    (stop, std::thread::spawn(move || work(&stopped)))
 }
 
 impl Compactor {
@@ -129,6 +176,7 @@ impl Compactor {
     pub(crate) fn stop(self) -> Result<()> {
         let (store, memory_limit) = (self.store.clone(), self.memory_limit);
         drop(self);
+        store.0.database.rescue_removed_log()?;
         store.compact(Effort::Full, &compaction_context(0, memory_limit, &Cancel::default())?)
     }
 }

@@ -1,28 +1,27 @@
 //! The SQLite file: its creation, its version and a pool of connections to it.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use tempfile::TempPath;
 
+use super::checkpoint::CheckpointState;
 use super::encoding::damaged;
+use super::files::{DirectoryLock, LostFile, OpenFiles, new_draft};
+use super::lock::{LOCK_POLL, LockWatch, locked_out};
 use crate::diagnostic::{Error, ErrorKind, Result, invalid};
 
 pub(crate) const FILE_NAME: &str = "store.db";
 pub(crate) const FORMAT_VERSION: i32 = 3;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Mill");
-/// How long a write waits for another process's.
-const LOCK_WAIT: Duration = Duration::from_secs(60);
-/// How often it tries for the lock meanwhile.
-const LOCK_POLL: Duration = Duration::from_millis(1);
+pub(super) const PAGE_BYTES: u64 = 8192;
 const SPARE_CONNECTIONS: usize = 8;
 
+/// A backup has to list each table: see `backup::read_rows`.
 const SCHEMA: &str = "
-    PRAGMA page_size = 8192;
-    PRAGMA auto_vacuum = INCREMENTAL;
-    BEGIN;
     CREATE TABLE clock (sequence INTEGER NOT NULL);
     INSERT INTO clock VALUES (0);
     CREATE TABLE buckets (name TEXT PRIMARY KEY, state BLOB NOT NULL) WITHOUT ROWID;
@@ -56,11 +55,20 @@ pub(crate) struct ItemAddress(pub i64, pub ItemKind, pub i64);
 pub(crate) struct Database {
     pub directory: Option<PathBuf>,
     spare: Mutex<Vec<Connection>>,
+    /// The files as the first connection found them.
+    files: OnceLock<OpenFiles>,
+    pub(super) lock: Arc<LockWatch>,
+    pub(super) checkpoints: Mutex<CheckpointState>,
+    /// The failure after which this process may neither write nor copy the log.
+    pub(super) failed_flush: OnceLock<Error>,
+    pub(super) flush_failures: AtomicU64,
+    /// The size of the latest write, if it was refused for lack of room.
+    pub(super) refused_bytes: AtomicU64,
 }
 
 impl Database {
     pub(crate) fn new(directory: PathBuf) -> Database {
-        Database { directory: Some(directory), spare: Mutex::default() }
+        Database { directory: Some(directory), ..Database::default() }
     }
 
     pub(crate) fn create_directory(&self) -> Result<&Path> {
@@ -79,9 +87,55 @@ impl Database {
             return Ok(Some(connection));
         }
         let Some(directory) = &self.directory else { return Ok(None) };
+        self.open(directory).map_err(|error| cannot("open", directory, error))
+    }
+
+    fn open(&self, directory: &Path) -> Result<Option<Connection>> {
+        // Connections to different files would share one cache, and corrupt each other through the log.
+        if let Some(lost) = self.lost_file() {
+            return Err(lost.into());
+        }
         let path = directory.join(FILE_NAME);
-        let attempt = || path.try_exists()?.then(|| open(&path)).transpose();
-        attempt().map_err(|error| cannot("open", directory, error))
+        if !path.try_exists()? {
+            return Ok(None);
+        }
+        let connection = open(&path, &self.lock).or_else(|error| {
+            // Even reading needs room, for the log's index.
+            let mut usage = self.usage(None)?;
+            let is_worth_retrying = error.kind == ErrorKind::Io && usage.needs_reserve();
+            if is_worth_retrying && self.release_reserve(&mut usage) { open(&path, &self.lock) } else { Err(error) }
+        })?;
+        self.files.get_or_init(|| OpenFiles::in_directory(directory));
+        Ok(Some(connection))
+    }
+
+    /// Lends a connection to `work`, unless nothing was ever written.
+    pub(super) fn with_connection<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<Option<T>> {
+        let Some(mut connection) = self.connect()? else { return Ok(None) };
+        let outcome = work(&mut connection);
+        self.recycle(connection);
+        outcome.map(Some)
+    }
+
+    /// Whether this process has found a store in the directory.
+    pub(super) fn is_open(&self) -> bool {
+        self.files.get().is_some()
+    }
+
+    /// A file that this process has open, and that was removed or replaced.
+    pub(super) fn lost_file(&self) -> Option<LostFile> {
+        self.files.get()?.lost()
+    }
+
+    /// Fails if a flush has failed in a way that only a restart makes good.
+    pub(super) fn check_flushed(&self) -> Result<()> {
+        self.failed_flush.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Fails if what this process commits could be lost.
+    pub(super) fn check_writable(&self) -> Result<()> {
+        self.check_flushed()?;
+        self.lost_file().map_or(Ok(()), |lost| Err(lost.into()))
     }
 
     pub(crate) fn connect_or_create(&self) -> Result<Option<Connection>> {
@@ -96,11 +150,9 @@ impl Database {
     /// Refuses a newer format, and upgrades an older one before a write. Each transaction does this, since another
     /// program may upgrade the store while this one runs.
     pub(crate) fn check_format(&self, connection: &Connection, writes: bool) -> Result<()> {
-        let version: i32 = connection.prepare_cached("PRAGMA user_version")?.query_row((), |row| row.get(0))?;
-        if let Some(directory) = self.directory.as_deref().filter(|_| version > FORMAT_VERSION) {
-            let message = format!("it has format version {version}, and this program reads up to {FORMAT_VERSION}");
-            let error = Error::new(ErrorKind::Io, message).help("use a newer Millrace");
-            return Err(cannot("open", directory, error));
+        let version = format_version(connection)?;
+        if let Some(directory) = &self.directory {
+            check_version(version).map_err(|error| cannot("open", directory, error))?;
         }
         // Each version only adds to those before it, so nothing is rewritten here.
         if writes && version < FORMAT_VERSION {
@@ -109,43 +161,38 @@ impl Database {
         Ok(())
     }
 
-    /// Copies the log into the file while writes go on. The commit that fills the log then has little left to copy,
-    /// which matters because all writers wait for it.
-    pub(crate) fn copy_log_ahead(&self) -> Result<()> {
-        let Some(connection) = self.connect()? else { return Ok(()) };
-        connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", (), |_| Ok(()))?;
-        // SQLite flushes only after the last copy. Its own handle must be used: closing another would drop its locks.
-        let mut file: *mut ffi::sqlite3_file = std::ptr::null_mut();
-        // SAFETY: the connection is open and used by this thread alone, and it owns `file` for as long.
-        unsafe {
-            let request = ffi::SQLITE_FCNTL_FILE_POINTER;
-            ffi::sqlite3_file_control(connection.handle(), c"main".as_ptr(), request, (&raw mut file).cast());
-            if let Some(flush) = file.as_ref().and_then(|file| file.pMethods.as_ref()?.xSync) {
-                flush(file, ffi::SQLITE_SYNC_NORMAL);
-            }
-        }
-        self.recycle(connection);
-        Ok(())
-    }
-
-    /// Copies the log into the file and empties it, unless someone is using it: waiting would hold up writers.
-    pub(crate) fn empty_log(&self) -> Result<()> {
-        let Some(mut connection) = self.connect()? else { return Ok(()) };
-        connection.busy_timeout(Duration::ZERO)?;
-        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", (), |_| Ok(()))?;
-        connection.busy_handler(Some(lock_waiter()))?;
-        self.recycle(connection);
-        Ok(())
-    }
-
     /// Takes back a connection, ending whatever it has not committed.
     pub(crate) fn recycle(&self, connection: Connection) {
         let is_clean = connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok();
+        // Closing the last connection would remove the log, so another is opened first.
+        let usable = if is_clean { Some(connection) } else { self.connect().ok().flatten() };
         let mut spare = self.spare.lock();
-        if is_clean && spare.len() < SPARE_CONNECTIONS {
-            spare.push(connection);
+        if spare.len() < SPARE_CONNECTIONS {
+            spare.extend(usable);
         }
     }
+}
+
+/// The version of the store's format.
+pub(super) fn format_version(connection: &Connection) -> Result<i32> {
+    Ok(connection.prepare_cached("PRAGMA user_version")?.query_row((), |row| row.get(0))?)
+}
+
+/// Refuses a newer format.
+pub(super) fn check_version(version: i32) -> Result<()> {
+    if version <= FORMAT_VERSION {
+        return Ok(());
+    }
+    let message = format!("it has format version {version}, and this program reads up to {FORMAT_VERSION}");
+    Err(Error::new(ErrorKind::Io, message).help("use a newer Millrace"))
+}
+
+/// Refuses another program's database. `name` is what the error calls it.
+pub(super) fn check_application(connection: &Connection, name: &str) -> Result<()> {
+    if connection.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? == APPLICATION_ID {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Io, format!("{name} is not a Millrace store")))
 }
 
 fn cannot(verb: &str, directory: &Path, mut error: Error) -> Error {
@@ -155,60 +202,61 @@ fn cannot(verb: &str, directory: &Path, mut error: Error) -> Error {
     error.context(format!("cannot {verb} the store in {}", directory.display()))
 }
 
+/// A database that has no name yet, in one open transaction. Its directory must be locked meanwhile.
+pub(super) struct NewDatabase {
+    pub connection: Connection,
+    draft: TempPath,
+}
+
+impl NewDatabase {
+    /// Makes the tables. A draft that fails is thrown away, so it needs no journal.
+    pub(super) fn begin(directory: &Path) -> Result<NewDatabase> {
+        let draft = new_draft(directory)?.into_temp_path();
+        let connection = Connection::open(&draft)?;
+        connection.execute_batch(&format!(
+            "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL;
+            PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+            BEGIN; {SCHEMA} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+        ))?;
+        Ok(NewDatabase { connection, draft })
+    }
+
+    /// Commits and flushes it.
+    pub(super) fn finish(self) -> Result<TempPath> {
+        self.connection.execute_batch("COMMIT; PRAGMA journal_mode = WAL;")?;
+        self.connection.close().map_err(|(_, error)| error)?;
+        std::fs::File::options().write(true).open(&self.draft)?.sync_all()?;
+        Ok(self.draft)
+    }
+}
+
 /// The file gets its name only once it is complete, so a crash or a rival never leaves half a schema.
 fn create(directory: &Path) -> Result<()> {
-    let draft = tempfile::Builder::new().prefix("draft").tempfile_in(directory)?.into_temp_path();
-    let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};");
-    Connection::open(&draft)?.execute_batch(&format!("{SCHEMA} {marks} COMMIT; PRAGMA journal_mode = WAL;"))?;
-    match draft.persist_noclobber(directory.join(FILE_NAME)) {
-        Err(failure) if failure.error.kind() != std::io::ErrorKind::AlreadyExists => return Err(failure.error.into()),
-        _ => {}
+    let lock = DirectoryLock::wait_for(directory)?;
+    if directory.join(FILE_NAME).try_exists()? {
+        return Ok(());
     }
-    #[cfg(unix)]
-    for folder in directory.canonicalize()?.ancestors().take(2).flat_map(File::open) {
-        folder.sync_all()?;
-    }
-    Ok(())
+    lock.install(NewDatabase::begin(directory)?.finish()?)
 }
 
-fn open(path: &Path) -> Result<Connection> {
+fn open(path: &Path, lock: &Arc<LockWatch>) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_handler(Some(lock_waiter()))?;
-    connection.set_prepared_statement_cache_capacity(32);
-    if connection.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? != APPLICATION_ID {
-        return Err(Error::new(ErrorKind::Io, format!("{FILE_NAME} is not a Millrace store")));
-    }
+    lock.make_wait(&mut connection)?;
+    connection.set_prepared_statement_cache_capacity(48);
+    check_application(&connection, FILE_NAME)?;
     // The flush must be part of the commit. One that failed afterwards could not take the commit back, and a crash
-    // would then lose all that had been logged after it.
+    // would then lose all that had been logged after it. SQLite's own checkpoints would not tell of a failure.
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-        PRAGMA wal_autocheckpoint = 3500; PRAGMA journal_size_limit = 33554432",
+        PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 33554432",
     )?;
     Ok(connection)
-}
-
-/// A busy handler, which pauses and says whether to try for the lock again. SQLite's own pauses grow to 100 ms, and
-/// would miss the gaps between another process's transactions.
-fn lock_waiter() -> impl FnMut(i32) -> bool {
-    let mut started = Instant::now();
-    move |attempts| {
-        if attempts == 0 {
-            started = Instant::now();
-        }
-        std::thread::sleep(LOCK_POLL);
-        started.elapsed() < LOCK_WAIT
-    }
 }
 
 /// Leaves the lock free for long enough that a waiting writer takes it. Call it between transactions in a row.
 pub(crate) fn let_others_write() {
     std::thread::sleep(2 * LOCK_POLL);
-}
-
-/// The error of a write that gave up waiting for the lock.
-pub(crate) fn locked_out() -> Error {
-    Error::new(ErrorKind::Timeout, format!("another process has locked the store for over {LOCK_WAIT:?}"))
 }
 
 impl From<rusqlite::Error> for Error {

@@ -20,7 +20,12 @@ pub(crate) fn damaged(what: impl Display) -> Error {
 
 /// What a checksum covers besides the bytes, so that an item is never taken for another.
 pub(crate) fn label(ItemAddress(bucket, kind, number): ItemAddress) -> Vec<u8> {
-    [bucket, kind as i64, number].map(i64::to_le_bytes).concat()
+    label_of(bucket, kind as i64, number)
+}
+
+/// As [`label`], for an item whose kind is known only by its number.
+pub(crate) fn label_of(bucket: i64, kind: i64, number: i64) -> Vec<u8> {
+    [bucket, kind, number].map(i64::to_le_bytes).concat()
 }
 
 fn checksum(label: &[u8], bytes: &[u8]) -> [u8; 4] {
@@ -35,10 +40,17 @@ pub(crate) fn seal(label: &[u8], mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
+/// Whether sealed bytes are as they were.
+pub(crate) fn is_intact(label: &[u8], sealed: &[u8]) -> bool {
+    sealed.split_last_chunk().is_some_and(|(bytes, expected)| checksum(label, bytes) == *expected)
+}
+
 /// The bytes that were sealed, unless they have changed.
 pub(crate) fn unseal(label: &[u8], mut sealed: Vec<u8>) -> Option<Vec<u8>> {
-    let (bytes, expected) = sealed.split_last_chunk()?;
-    (checksum(label, bytes) == *expected).then_some(bytes.len()).map(|length| sealed.truncate(length))?;
+    if !is_intact(label, &sealed) {
+        return None;
+    }
+    sealed.truncate(sealed.len() - size_of::<u32>());
     Some(sealed)
 }
 

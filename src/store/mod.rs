@@ -9,23 +9,33 @@
 //! | Write a batch | `write`, `queue`, `sorted`, `admit`, `series_cache`, `lookup`, `field_types`, `pack` |
 //! | Write any amount | `writer`, `staging`, `bulk`, `pending` |
 //! | Compact | `compactor`, `compact`, `merge`, `index`, `sweep`, `lookup_merge` |
+//! | Keep room on the disk | `reclaim`, `disk`, `checkpoint` |
+//! | Notice faults | `health`, `files`, `lock` |
+//! | Back up and restore | `backup`, `restore`, `archive` |
 
 mod admit;
+mod archive;
+mod backup;
 mod block;
 mod bucket;
 mod bulk;
 mod cache;
+mod checkpoint;
 mod chunk;
 mod compact;
 mod compactor;
 mod database;
+mod disk;
 mod encoding;
 mod field_types;
+mod files;
 mod fingerprint;
 mod fragments;
 mod header;
+mod health;
 mod index;
 mod keys;
+mod lock;
 mod lookup;
 mod lookup_merge;
 mod matcher;
@@ -37,7 +47,9 @@ mod postings;
 mod preview;
 mod provider;
 mod queue;
+mod reclaim;
 mod region;
+mod restore;
 mod selection;
 mod series_cache;
 mod snapshot;
@@ -53,12 +65,14 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use crate::context::{Context, Resources};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, Result};
 pub(crate) use crate::provider::Written;
+pub(crate) use backup::BackupSummary;
 pub(crate) use bucket::{Bucket, BucketOptions, ORGANIZATION_ID, bucket_id, require_bucket_name, unknown_bucket};
 use cache::ItemCache;
 pub(crate) use compact::Effort;
@@ -66,6 +80,7 @@ pub(crate) use compactor::Compactor;
 use database::Database;
 #[cfg(test)]
 pub(crate) use database::{FILE_NAME, FORMAT_VERSION};
+pub(crate) use health::StoreMetrics;
 pub(crate) use matcher::Matcher;
 use queue::CommitQueue;
 pub(crate) use region::Region;
@@ -75,7 +90,17 @@ pub(crate) use write::WriteOptions;
 
 /// Clones are handles on the same store. The default one has no directory: it reads as empty and refuses writes.
 #[derive(Clone, Default)]
-pub(crate) struct Store(Arc<StoreState>);
+pub(crate) struct Store(Arc<StoreState>, RoomClaim);
+
+/// How much of the disk the transactions of a handle may use.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum RoomClaim {
+    /// What is free beyond the room that is kept for deleting.
+    #[default]
+    Ordinary,
+    /// That room too, since the work frees space.
+    Reserve,
+}
 
 #[derive(Default)]
 struct StoreState {
@@ -93,6 +118,11 @@ struct StoreState {
     lockouts: AtomicU64,
     queue: CommitQueue<write::QueuedWrite, Result<Written>>,
     commits: Mutex<u64>,
+    /// When and why the latest commit failed, if it did.
+    failed_commit: Mutex<Option<(Instant, Error)>>,
+    /// Why the checkpoint after a commit failed, until the compactor has reported it.
+    failed_checkpoint: Mutex<Option<Error>>,
+    compaction_failures: AtomicU64,
     /// Last, so that the database is closed before it is removed.
     _temporary: Option<tempfile::TempDir>,
 }
@@ -104,14 +134,21 @@ struct PinnedSnapshots(Mutex<Vec<Arc<Snapshot>>>);
 impl Store {
     /// Touches nothing yet. The first write creates the directory.
     pub(crate) fn open(directory: impl Into<PathBuf>) -> Store {
-        Store(Arc::new(StoreState { database: Database::new(directory.into()), ..StoreState::default() }))
+        let state = StoreState { database: Database::new(directory.into()), ..StoreState::default() };
+        Store(Arc::new(state), RoomClaim::Ordinary)
     }
 
     /// A store that is removed when its last handle goes.
     pub(crate) fn temporary() -> Result<Store> {
         let directory = tempfile::tempdir()?;
         let database = Database::new(directory.path().into());
-        Ok(Store(Arc::new(StoreState { database, _temporary: Some(directory), ..StoreState::default() })))
+        let state = StoreState { database, _temporary: Some(directory), ..StoreState::default() };
+        Ok(Store(Arc::new(state), RoomClaim::Ordinary))
+    }
+
+    /// A handle for work that frees space, whose transactions may use the room that is kept for that.
+    pub(crate) fn using_reserve(&self) -> Store {
+        Store(self.0.clone(), RoomClaim::Reserve)
     }
 
     /// Where the store is, if it has a place.

@@ -10,6 +10,7 @@ use rusqlite::{Connection, Params, Row};
 use super::Store;
 use super::cache::ItemCache;
 use super::database::{ItemAddress, ItemKind};
+use super::disk::DiskUsage;
 use super::encoding::{damaged, decompress, label, unseal};
 use crate::diagnostic::Result;
 use crate::time;
@@ -53,6 +54,16 @@ impl Snapshot {
 
     pub(super) fn cache(&self) -> &Arc<ItemCache> {
         self.private.as_ref().unwrap_or(&self.store.0.cache)
+    }
+
+    /// Lends its connection to `work`, unless the store has not been created.
+    pub(super) fn with_connection<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<Option<T>> {
+        self.connection.as_ref().map(|connection| work(&mut connection.lock())).transpose()
+    }
+
+    /// How the disk stands now, with the database as large as it is in this snapshot.
+    pub(super) fn disk_usage(&self) -> Result<DiskUsage> {
+        self.store.0.database.usage(self.connection.as_ref().map(Mutex::lock).as_deref())
     }
 
     pub(super) fn rows<T>(

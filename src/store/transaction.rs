@@ -1,15 +1,23 @@
 //! Changes that commit together. Invariant: a transaction holds the write lock, in this process and in SQLite.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use parking_lot::MutexGuard;
 
-use super::database::{ItemAddress, ItemKind, locked_out};
+use super::database::{ItemAddress, ItemKind};
+use super::disk::{DiskUsage, disk_full};
 use super::encoding::{label, seal};
+use super::lock::locked_out;
 use super::series_cache::SeriesCaches;
 use super::snapshot::SnapshotUse;
-use super::{Snapshot, Store};
+use super::{RoomClaim, Snapshot, Store};
 use crate::diagnostic::{ErrorKind, Result};
+
+/// A transaction that adds no points and no more than this is let through on a full disk, so that settings can change.
+const SMALL_BYTES: u64 = 64 << 10;
+/// SQLite's page cache, which is the most that a transaction has yet to write when it commits.
+const UNWRITTEN_BYTES: u64 = 2 << 20;
 
 /// It is also a [`Snapshot`] that sees its own changes. An error from any of its changes must end it.
 pub(crate) struct Transaction<'a> {
@@ -18,6 +26,11 @@ pub(crate) struct Transaction<'a> {
     pub(super) began_at: i64,
     /// Whether it did more than rearrange what was stored.
     pub(super) has_changes: bool,
+    /// How the disk stood when it began.
+    pub(super) usage: DiskUsage,
+    /// What it has stored, but for the notes of deletions.
+    added_bytes: u64,
+    adds_points: bool,
 }
 
 impl std::ops::Deref for Transaction<'_> {
@@ -37,11 +50,19 @@ impl Store {
         if self.0.lockouts.load(Relaxed) > lockouts {
             return Err(locked_out());
         }
+        let database = &self.0.database;
+        database.check_writable()?;
         indexes.retain(|_, index| !index.is_uncommitted);
         let snapshot = Snapshot::begin(self, Some(SnapshotUse::Write)).inspect_err(|error| {
             self.0.lockouts.fetch_add((error.kind == ErrorKind::Timeout).into(), Relaxed);
         })?;
-        Ok(Transaction { began_at: snapshot.sequence, snapshot, indexes, has_changes: false })
+        database.lock.note_taken();
+        let mut usage = snapshot.disk_usage()?;
+        if self.1 == RoomClaim::Reserve && usage.needs_reserve() {
+            database.release_reserve(&mut usage);
+        }
+        let began_at = snapshot.sequence;
+        Ok(Transaction { began_at, snapshot, indexes, has_changes: false, usage, added_bytes: 0, adds_points: false })
     }
 
     /// Commits all that `change` does, or nothing if it fails.
@@ -58,10 +79,52 @@ impl Transaction<'_> {
         if self.sequence != self.began_at {
             self.execute("UPDATE clock SET sequence = ?", [self.sequence])?;
         }
-        self.execute("COMMIT", ())?;
+        self.make_room_to_commit()?;
+        let state = self.store.0.clone();
+        let committed = self.execute("COMMIT", ());
+        *state.failed_commit.lock() = committed.clone().err().map(|error| (Instant::now(), error));
+        if committed.is_err() && self.only_removes() {
+            // A quota leaves no sign of being reached but this. The next try then has room.
+            state.database.release_reserve(&mut self.usage);
+        }
+        committed?;
+        // Only files that still have their names after the commit are sure to hold it.
+        state.database.check_writable()?;
         self.indexes.values_mut().for_each(|index| index.is_uncommitted = false);
         if self.has_changes {
-            *self.store.0.commits.lock() += 1;
+            *state.commits.lock() += 1;
+        }
+        // The commit is safe in the log whatever becomes of this.
+        if let Err(error) = self.with_connection(|it| state.database.checkpoint_after_commit(it, &self.usage)) {
+            *state.failed_checkpoint.lock() = Some(error);
+        }
+        Ok(())
+    }
+
+    /// Whether it deletes something, or changes a bucket's settings, and stores nothing.
+    fn only_removes(&self) -> bool {
+        self.has_changes && self.added_bytes == 0
+    }
+
+    fn make_room_to_commit(&mut self) -> Result<()> {
+        if self.only_removes() && self.usage.needs_reserve() {
+            self.snapshot.store.0.database.release_reserve(&mut self.usage);
+        }
+        // Work that may use all the room must still leave a log that can be copied.
+        if self.store.1 == RoomClaim::Reserve && self.usage.is_tight() && self.added_bytes > SMALL_BYTES {
+            let usage = self.disk_usage()?;
+            if !usage.can_copy_log(self.added_bytes.min(UNWRITTEN_BYTES)) {
+                return Err(disk_full(&usage));
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts bytes that are about to be stored, and fails if the disk is too full for them.
+    fn add_bytes(&mut self, bytes: usize) -> Result<()> {
+        self.added_bytes += bytes as u64;
+        if self.store.1 == RoomClaim::Ordinary && (self.adds_points || self.added_bytes > SMALL_BYTES) {
+            self.snapshot.store.0.database.admit(&mut self.usage, self.added_bytes)?;
         }
         Ok(())
     }
@@ -74,6 +137,10 @@ impl Transaction<'_> {
 
     pub(super) fn put_item(&mut self, address: ItemAddress, bytes: Vec<u8>) -> Result<()> {
         let ItemAddress(bucket, kind, number) = address;
+        self.adds_points |= kind == ItemKind::Data;
+        if !matches!(kind, ItemKind::Deletion | ItemKind::Touched) {
+            self.add_bytes(bytes.len())?;
+        }
         self.next_number();
         self.execute(
             "REPLACE INTO items VALUES (?, ?, ?, ?)",
@@ -87,14 +154,15 @@ impl Transaction<'_> {
         self.execute(sql, (bucket, kind as i64, first, last))
     }
 
-    pub(super) fn remove_all_items(&mut self, bucket: i64) -> Result<()> {
-        self.indexes.remove(&bucket);
-        self.execute("DELETE FROM items WHERE bucket = ?", [bucket])
-    }
-
     /// Stores a record.
     pub(crate) fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
         self.has_changes = true;
+        self.add_bytes(key.len() + value.len())?;
+        self.store_record(key, value)
+    }
+
+    /// As [`Transaction::put`], for the store's own notes, which a full disk must not keep out.
+    pub(super) fn store_record(&self, key: &str, value: &[u8]) -> Result<()> {
         self.execute("REPLACE INTO records VALUES (?, ?)", (key, seal(key.as_bytes(), value.to_vec())))
     }
 

@@ -107,30 +107,40 @@ impl Store {
         &self,
         mut writers: Vec<StoreWriter>,
         context: &Context,
-        mut report: impl FnMut(&StoreWriter, Written),
+        report: impl FnMut(&StoreWriter, Written),
         also: impl FnOnce(&mut Transaction) -> Result<()>,
     ) -> Result<()> {
         let _account = context.enter();
         self.fit_caches_to(context.resources());
         writers.iter_mut().try_for_each(StoreWriter::flush)?;
         writers.sort_by(|a, b| a.bucket.cmp(&b.bucket));
-        {
-            // The transaction is declared last, so that it ends first.
-            let mut prepared = Vec::new();
-            let mut transaction = self.prepare_and_begin(&writers, &mut prepared, context)?;
-            for (writers, bulk) in &mut prepared {
-                let written = match bulk {
-                    Some(bulk) => bulk.publish(&mut transaction).map(|()| bulk.written.clone())?,
-                    None => writers.iter().map(|writer| writer.write_in(&mut transaction)).collect::<Result<_>>()?,
-                };
-                writers.iter().zip(written).for_each(|(writer, written)| report(writer, written));
-            }
-            also(&mut transaction)?;
-            transaction.commit()?;
-        }
+        self.reclaim_if_tight(context);
+        self.commit_sorted(&writers, context, report, also).inspect_err(|_| self.reclaim_if_tight(context))?;
         drop(writers);
         self.compact_after_commit(Effort::Full, context);
         Ok(())
+    }
+
+    /// Commits writers that are in order of bucket.
+    fn commit_sorted(
+        &self,
+        writers: &[StoreWriter],
+        context: &Context,
+        mut report: impl FnMut(&StoreWriter, Written),
+        also: impl FnOnce(&mut Transaction) -> Result<()>,
+    ) -> Result<()> {
+        // The transaction is declared last, so that it ends first.
+        let mut prepared = Vec::new();
+        let mut transaction = self.prepare_and_begin(writers, &mut prepared, context)?;
+        for (writers, bulk) in &mut prepared {
+            let written = match bulk {
+                Some(bulk) => bulk.publish(&mut transaction).map(|()| bulk.written.clone())?,
+                None => writers.iter().map(|writer| writer.write_in(&mut transaction)).collect::<Result<_>>()?,
+            };
+            writers.iter().zip(written).for_each(|(writer, written)| report(writer, written));
+        }
+        also(&mut transaction)?;
+        transaction.commit()
     }
 
     /// Prepares the large writes, and begins a transaction in which they can all be published. If another writer

@@ -190,6 +190,10 @@ impl TaskRunner {
             if error.kind == ErrorKind::Cancelled {
                 return Err(error);
             }
+            // The slot stays due until there is room. A task that posts would do so again at each try.
+            if error.kind == ErrorKind::Io && self.engine.store().is_full() && !self.posts_alerts(task)? {
+                return Err(error);
+            }
             let message = summarize(&error, &session.sources);
             let line = format!("attempt {} failed: {message}", run.attempts);
             run.error = Some(message);

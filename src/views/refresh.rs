@@ -1,12 +1,13 @@
 //! Brings a view's stored rows up to date, in steps that each fit in memory and commit by themselves.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::steps::{InputMeter, step_bytes};
 use super::{Maintenance, View, ViewPart, ViewQuery};
-use crate::context::{Cancel, Context};
-use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::engine::{BucketAction, Catalog, Engine};
+use crate::context::Context;
+use crate::diagnostic::Result;
+use crate::engine::{BucketAction, Catalog};
 use crate::eval::LANGUAGE_REVISION;
 use crate::points::Batch;
 use crate::store::{Effort, Matcher, Snapshot, Store, Transaction};
@@ -34,24 +35,34 @@ pub(super) fn refresh_in(store: &Store, name: &str, context: &Context) -> Result
             Maintenance::Possible(query) => query,
             Maintenance::Stopped(reason) => {
                 if view.has_unseen_changes(&snapshot)? {
-                    store.transact(|transaction| {
-                        RefreshStep::put_off(&snapshot, &view).commit(transaction, &view, context)
-                    })?;
+                    let step = RefreshStep::put_off(&snapshot, &view, vec![ViewPart::of_all_series(Interval::ALL)]);
+                    store.transact(|transaction| step.commit(transaction, &view, context))?;
                 }
                 return Err(reason);
             }
         };
-        Store::pin(context, snapshot.clone());
-        let step = RefreshStep::compute(store, &snapshot, &view, &query, is_first, context);
-        Store::release(context);
-        drop(snapshot);
-        store.transact(|transaction| step?.commit(transaction, &view, context))?;
+        let step = RefreshStep::compute(store, snapshot, &view, &query, is_first, context)?;
+        store.transact(|transaction| step.commit(transaction, &view, context))?;
         store.compact_after_commit(Effort::Busy, context);
     }
 }
 
+/// Notes a view's stale parts in its record without computing them, so that its sources need not remember each change
+/// for as long as its query fails.
+pub(super) fn set_aside_changes(store: &Store, name: &str, context: &Context) -> Result<()> {
+    let snapshot = store.snapshot()?;
+    let view = View::require(&snapshot, name)?;
+    if view.has_unseen_changes(&snapshot)?
+        && let Maintenance::Possible(query) = Maintenance::of(&view, store, &snapshot, context)?
+    {
+        let step = RefreshStep::put_off(&snapshot, &view, view.stale(&snapshot, &query.reach, Vec::new())?);
+        store.transact(|transaction| step.commit(transaction, &view, context))?;
+    }
+    Ok(())
+}
+
 /// What one commit of a refresh stores.
-struct RefreshStep {
+pub(super) struct RefreshStep {
     /// The parts whose rows are replaced by `points`.
     parts: Vec<ViewPart>,
     points: Batch,
@@ -60,15 +71,33 @@ struct RefreshStep {
 }
 
 impl RefreshStep {
-    /// Marks all of a view as pending, so that its sources need not remember each change for it.
-    fn put_off(snapshot: &Snapshot, view: &View) -> RefreshStep {
-        let pending = vec![ViewPart::of_all_series(Interval::ALL)];
+    /// Marks parts that cover all that is stale as pending, so that the sources need not remember each change.
+    fn put_off(snapshot: &Snapshot, view: &View, pending: Vec<ViewPart>) -> RefreshStep {
         let after = View { sequence: snapshot.sequence(), pending, ..view.clone() };
         RefreshStep { parts: Vec::new(), points: Batch::default(), after }
     }
 
     /// Computes as much of what is stale as fits in one step. The first step of a refresh also measures the rest.
-    fn compute(
+    pub(super) fn compute(
+        store: &Store,
+        snapshot: Arc<Snapshot>,
+        view: &View,
+        query: &ViewQuery,
+        is_first: bool,
+        context: &Context,
+    ) -> Result<RefreshStep> {
+        Store::pin(context, snapshot.clone());
+        let step = RefreshStep::compute_pinned(store, &snapshot, view, query, is_first, context);
+        Store::release(context);
+        step
+    }
+
+    /// The memory that its rows take.
+    pub(super) fn bytes(&self) -> usize {
+        self.points.bytes()
+    }
+
+    fn compute_pinned(
         store: &Store,
         snapshot: &Snapshot,
         view: &View,
@@ -103,8 +132,13 @@ impl RefreshStep {
         Ok(RefreshStep { parts, points, after })
     }
 
-    /// Replaces the parts and records that, unless another process has refreshed the view meanwhile.
     fn commit(self, transaction: &mut Transaction, before: &View, context: &Context) -> Result<()> {
+        self.replace_rows(transaction, before, context)?;
+        forget_seen_changes(transaction, &before.sources)
+    }
+
+    /// Replaces the parts and records that, unless another process has refreshed the view meanwhile.
+    pub(super) fn replace_rows(self, transaction: &mut Transaction, before: &View, context: &Context) -> Result<()> {
         if View::require(transaction, &before.name)?.encode()? != before.encode()? {
             return Ok(());
         }
@@ -118,44 +152,21 @@ impl RefreshStep {
         let replaced = stored.map(series).collect::<Result<_>>()?;
         transaction.delete_series(&bucket, replaced)?;
         transaction.write_view(&before.name, self.points)?;
-        transaction.put(&View::key(&before.name), &self.after.encode()?)?;
-        for source in &before.sources {
-            let source = transaction.require(source)?;
-            // A view whose record cannot be read may have seen nothing.
-            let seen = |name: &String| View::require(transaction, name).map_or(0, |view| view.sequence);
-            let seen_by_all = source.watchers.iter().map(seen).min().unwrap_or(0);
-            transaction.clear_touched(&source, seen_by_all)?;
-        }
-        Ok(())
+        transaction.put(&View::key(&before.name), &self.after.encode()?)
     }
 }
 
-/// Refreshes every view as data arrives, until `cancel` is set. One that fails is reported, and holds up no other.
-pub(crate) fn keep_fresh(engine: &Engine, cancel: &Cancel, report: impl Fn(Error)) {
-    /// Reads are right without a refresh, so waiting costs little and lets one refresh cover many writes.
-    const PAUSE: Duration = Duration::from_millis(250);
-    const AFTER_FAILURE: Duration = Duration::from_secs(30);
-    let mut resources = engine.resources.clone();
-    resources.timeout = None;
-    let (store, watch) = (engine.store(), Context::new(resources.clone(), cancel.clone()));
-    let mut resting: hashbrown::HashMap<String, Instant> = hashbrown::HashMap::new();
-    let mut could_list = true;
-    while !watch.check().is_err_and(|error| error.kind == ErrorKind::Cancelled) {
-        resting.retain(|_, until| *until > Instant::now());
-        let names = store.snapshot().and_then(|snapshot| View::names(&snapshot));
-        if could_list && let Err(error) = &names {
-            report(error.clone().context("cannot refresh views"));
-        }
-        could_list = names.is_ok();
-        for name in names.unwrap_or_default() {
-            if !resting.contains_key(&name)
-                && let Err(error) = refresh_in(store, &name, &Context::new(resources.clone(), cancel.clone()))
-                && error.kind != ErrorKind::Cancelled
-            {
-                resting.insert(name, Instant::now() + AFTER_FAILURE);
-                report(error);
-            }
-        }
-        std::thread::sleep(PAUSE);
+/// Clears the changes to `sources` that all their views have seen.
+pub(super) fn forget_seen_changes<'a>(
+    transaction: &mut Transaction,
+    sources: impl IntoIterator<Item = &'a String>,
+) -> Result<()> {
+    for source in BTreeSet::from_iter(sources) {
+        let source = transaction.require(source)?;
+        // A view whose record cannot be read may have seen nothing.
+        let seen = |name: &String| View::require(transaction, name).map_or(0, |view| view.sequence);
+        let seen_by_all = source.watchers.iter().map(seen).min().unwrap_or(0);
+        transaction.clear_touched(&source, seen_by_all)?;
     }
+    Ok(())
 }

@@ -15,7 +15,8 @@ pub(crate) fn set_retention(catalog: &Catalog, name: &str, retention: Option<i64
     // Rows freeze as their input expires, so what is pending is stored while the input is still there.
     let affected = affected_views(store, &*store.snapshot()?, name, retention, context)?;
     for view in affected {
-        match refresh_in(store, &view, context) {
+        // A shorter period frees space, so a full disk must not stand in its way.
+        match refresh_in(&store.using_reserve(), &view, context) {
             Err(error) if error.kind.may_pass() => return Err(error),
             Err(error) => context.warn(error),
             Ok(()) => {}

@@ -18,12 +18,12 @@ use axum::routing::{get, patch, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
+use super::ServerState;
 use super::failure::Outcome;
+use super::health::{health, ready};
 use super::request::Parameters;
-use super::{INFLUXDB_VERSION, ServerState};
 use crate::engine::{Engine, ORGANIZATION_ID};
 use crate::stdlib::secret_names;
-use crate::time::{self, Duration};
 
 const ORGANIZATION: &str = "millrace";
 
@@ -62,22 +62,6 @@ pub(super) fn writing() -> Router<Arc<ServerState>> {
         .route("/api/v2/buckets/{id}", patch(buckets::update).delete(buckets::delete))
         .route("/api/v2/dbrps", post(dbrps::create))
         .route("/api/v2/dbrps/{id}", patch(dbrps::update).delete(dbrps::delete))
-}
-
-async fn health() -> Json<Value> {
-    Json(json!({
-        "name": "influxdb",
-        "message": "ready for queries and writes",
-        "status": "pass",
-        "checks": [],
-        "version": INFLUXDB_VERSION,
-        "commit": concat!("millrace-", env!("CARGO_PKG_VERSION")),
-    }))
-}
-
-async fn ready(State(shared): State<Arc<ServerState>>) -> Json<Value> {
-    let up = Duration::from_nanos(time::wall_clock() - shared.started);
-    Json(json!({"status": "ready", "started": time::format(shared.started), "up": up.to_string()}))
 }
 
 fn organization(name: Option<&str>) -> Value {

@@ -11,15 +11,15 @@ use crate::testing::run_on;
 use crate::time::Interval;
 
 /// Each was written by its format version, and must never be made again.
-const VERSION_1: &[u8] = include_bytes!("version-1.db");
-const VERSION_2: &[u8] = include_bytes!("version-2.db");
+pub(super) const VERSION_1: &[u8] = include_bytes!("version-1.db");
+pub(super) const VERSION_2: &[u8] = include_bytes!("version-2.db");
 
-fn store_of(bytes: &[u8], directory: &Path) -> Store {
+pub(super) fn store_of(bytes: &[u8], directory: &Path) -> Store {
     std::fs::write(directory.join(FILE_NAME), bytes).unwrap();
     Store::open(directory)
 }
 
-fn contents(store: &Store) -> crate::Result<String> {
+pub(super) fn contents(store: &Store) -> crate::Result<String> {
     let (snapshot, mut lines) = (store.snapshot()?, Vec::new());
     for bucket in snapshot.buckets()? {
         let crate::store::Bucket { name, append, retention, view, watchers, .. } = &bucket;
@@ -46,7 +46,7 @@ fn a_store_of_version_1_opens_whole() {
     assert!(read(&store, "metrics").contains(&"_field=load, _measurement=cpu, host=a: 99 Float(8.0)".into()));
 }
 
-fn database_in(directory: &Path) -> rusqlite::Connection {
+pub(super) fn database_in(directory: &Path) -> rusqlite::Connection {
     rusqlite::Connection::open(directory.join(FILE_NAME)).unwrap()
 }
 

@@ -1,7 +1,9 @@
 //! The store, and the functions that write to it.
 
+mod backup;
 mod bulk;
 mod durability;
+mod faults;
 mod flux;
 mod model;
 mod series;

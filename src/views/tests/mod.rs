@@ -1,5 +1,6 @@
 //! Views.
 
+mod background;
 mod promise;
 mod retention;
 mod upgrade;
