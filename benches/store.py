@@ -109,11 +109,11 @@ def bodies(table: pl.DataFrame, by_time: bool, wide: bool, lines: int) -> list[b
     return [part["line"].str.join("\n").item().encode() for part in ordered.iter_slices(lines)]
 
 
-def ingest(server: Server, batches: list[bytes]) -> float:
+def ingest(server: Server, batches: list[bytes], bucket: str = "b") -> float:
     def client(first: int) -> None:
         connection = server.connect()
         for body in batches[first::CLIENTS]:
-            post(connection, "/write?db=b", body)
+            post(connection, f"/write?db={bucket}", body)
 
     started = time.perf_counter()
     with ThreadPoolExecutor(CLIENTS) as pool:
