@@ -6,7 +6,7 @@ use super::Session;
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::eval::{Builtin, Call, Function};
-use crate::frame::{Frame, Names};
+use crate::frame::Frame;
 use crate::plan::{Op, Scan};
 use crate::points::{Batch, Shape};
 use crate::provider::{Loaded, Provider};
@@ -51,16 +51,7 @@ impl TestBucket {
             (Some(series), TestBucket::Memory) => Arc::new(Loaded(series)),
             (Some(series), TestBucket::Store) => stored(&series, call.context)?,
         };
-        let scan = Scan {
-            bucket: BUCKET.into(),
-            provider,
-            range: None,
-            predicate: None,
-            hint: None,
-            columns: Names::ALL,
-            widens_numbers: false,
-        };
-        call.node(Op::Scan(scan), Vec::new())
+        call.node(Op::Scan(Scan::new(BUCKET.into(), provider)), Vec::new())
     }
 }
 

@@ -4,7 +4,6 @@
 //! computed on demand. Small partitions go through a whole chain of operators a batch at a time, on all threads. One
 //! that is too large for memory goes through in chunks, by each operator's [`operator::Strategy`].
 
-mod accumulator;
 mod align;
 mod held;
 mod meter;

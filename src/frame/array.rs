@@ -1,5 +1,6 @@
 //! A typed run of values in Arrow buffers. Cloning and slicing copy nothing.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
@@ -241,6 +242,12 @@ impl Array {
             Data::Float(values) => Some(values.inner().typed_data()),
             Data::Bool(_) | Data::Str(_) => None,
         }
+    }
+
+    /// `values`, of which there is one for each row, with zero in place of each null.
+    pub(crate) fn zeroed<'a, T: Copy + Default>(&self, values: &'a [T]) -> Cow<'a, [T]> {
+        let Some(nulls) = self.nulls() else { return values.into() };
+        values.iter().zip(nulls).map(|(&value, valid)| if valid { value } else { T::default() }).collect()
     }
 
     pub(crate) fn slice(&self, range: Range<usize>) -> Array {

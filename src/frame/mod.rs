@@ -3,11 +3,13 @@
 //! A stream is a list of frames in which no two tables share a group key. Tables lie in any order: whatever depends
 //! on their `TableOrder` ranks their keys first.
 
+pub(crate) mod accumulator;
 mod array;
 mod builder;
 mod by_table;
 mod cell;
 mod chunks;
+mod extremes;
 mod names;
 mod numbering;
 mod order;
@@ -39,6 +41,7 @@ pub(crate) use chunks::{
     Chunks, chain_chunks, chunks_of, collect_chunks, concat_pieces, generate_chunks, join_pieces, map_chunks,
     run_in_waves, tidy_pieces,
 };
+pub(crate) use extremes::extremes;
 pub(crate) use names::{FIELD, MEASUREMENT, Name, Names, START, STOP, TIME, VALUE};
 pub(crate) use numbering::{Numbering, common_prefix};
 pub(crate) use order::sort_pairs;

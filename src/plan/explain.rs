@@ -142,7 +142,8 @@ fn detail(op: &Op) -> String {
             let skipped = [TIME, VALUE].into_iter().filter(|name| !scan.columns.contains(name));
             let parts =
                 range.into_iter().chain(predicate).chain(hint).chain(skipped.map(|name| format!(", without {name}")));
-            format!("{:?}{}", scan.bucket, parts.collect::<String>())
+            let demand = scan.demand.describe().map(|demand| format!(", {demand}"));
+            format!("{:?}{}", scan.bucket, parts.chain(demand).collect::<String>())
         }
         Op::Range { range, .. } => interval(*range),
         Op::Filter(filter) => filter.predicate.show(&["r"]) + only_if(filter.keep_empty, ", keeping empty tables"),

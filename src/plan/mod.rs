@@ -30,7 +30,7 @@ pub(crate) use op::*;
 pub(crate) use promql::{AcrossSeries, GroupFunction, OverTime, RangeFunction, StepParameter, StepTimes};
 pub(crate) use properties::KeyChange;
 pub(crate) use reach::TimeReach;
-pub(crate) use rules::{HELPER_KERNELS, Rules, optimize, rebuild};
+pub(crate) use rules::{HELPER_KERNELS, Rules, USE_SUMMARIES, optimize, rebuild};
 pub(crate) use transform::{LargeData, Transform};
 pub(crate) use write::{BucketWrite, OpenWriter, PointColumns};
 

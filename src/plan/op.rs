@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::provider::{Provider, Remote};
+use super::provider::{Demand, Provider, Remote};
 use super::{AcrossSeries, OverTime, Transform};
 use crate::context::Context;
 use crate::diagnostic::{Result, Span};
@@ -64,6 +64,24 @@ pub(crate) struct Scan {
     pub columns: Names,
     /// Whether its values end up as floats, whatever they are.
     pub widens_numbers: bool,
+    /// The rows that anything reads.
+    pub demand: Demand,
+}
+
+impl Scan {
+    /// A scan of everything in a bucket.
+    pub(crate) fn new(bucket: Name, provider: Arc<dyn Provider>) -> Scan {
+        Scan {
+            bucket,
+            provider,
+            range: None,
+            predicate: None,
+            hint: None,
+            columns: Names::ALL,
+            widens_numbers: false,
+            demand: Demand::All,
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -54,8 +54,9 @@ pub(crate) fn value_array(ty: Type, words: Vec<u64>, dictionary: impl FnOnce(Vec
     Array::new(Data::from_words(ty, words), nulls)
 }
 
+/// Whether any word of a float series is a null.
 #[multiversion::multiversion(targets("x86_64+avx2"))]
-fn has_null_word(words: &[u64]) -> bool {
+pub(crate) fn has_null_word(words: &[u64]) -> bool {
     let mut found = 0;
     for &word in words {
         found |= u64::from(word == NULL_WORD);

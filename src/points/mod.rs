@@ -9,7 +9,7 @@ mod key_columns;
 mod shape;
 
 pub(crate) use batch::Batch;
-pub(crate) use grouped::{Points, Repeats, value_array};
+pub(crate) use grouped::{NULL_WORD, Points, Repeats, has_null_word, value_array};
 pub(crate) use key::{Key, Keys, is_reserved, spell, unreserved};
 pub(crate) use key_columns::{KeyGroup, KeyGrouper, key_groups};
 pub(crate) use shape::Shape;

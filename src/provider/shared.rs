@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ScanRequest, SeriesSet};
+use super::{Demand, ScanRequest, SeriesSet};
 use crate::diagnostic::Result;
 use crate::expr::Expr;
 use crate::flux::ast::BinaryOp;
@@ -19,6 +19,7 @@ impl ScanRequest {
             predicate: either(self.predicate, other.predicate),
             needs_time: self.needs_time || other.needs_time,
             needs_value: self.needs_value || other.needs_value,
+            demand: Demand::All,
             ..self
         }
     }

@@ -1,5 +1,5 @@
 //! A block holds points of many series in three items: a header, a directory, and the chunks of times and values.
-//! Each series in it is in time order. Blocks never change; compaction replaces them.
+//! Each series in it is in time order, as one or more fragments. Blocks never change; compaction replaces them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use super::database::{ItemAddress, ItemKind};
 use super::encoding::{StoredList, decompress, sums};
 use super::header::BlockHeader;
 use super::pack::{SERIES_WEIGHT, WEIGHT_BYTES};
+use super::summary::{StoredSummaries, Summary};
 use super::{Snapshot, Transaction};
 use crate::diagnostic::Result;
 use crate::frame::{Type, offsets_of};
@@ -21,7 +22,7 @@ use crate::time::Interval;
 /// Within a chunk, timelines and values lie end to end in the order in which they are listed here.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredDirectory {
-    /// For each series: the difference from the previous one's number, and from its timeline and its chunk.
+    /// For each fragment: the difference from the previous one's series, and from its timeline and its chunk.
     #[prost(sint64, repeated, tag = 1)]
     pub series: Vec<i64>,
     #[prost(sint64, repeated, tag = 2)]
@@ -44,9 +45,14 @@ pub(crate) struct StoredDirectory {
     pub chunk_encodings: Vec<u8>,
     #[prost(uint32, repeated, tag = 10)]
     pub chunk_bytes: Vec<u32>,
-    /// For each series, the length of all its strings. Blocks without strings lack it, and so do early ones.
+    /// For each fragment, the length of all its strings. Blocks without strings lack it, and so do early ones.
     #[prost(uint32, repeated, tag = 11)]
     pub text_bytes: Vec<u32>,
+    /// The positions of the fragments that have nulls, ascending. Blocks before format 3 lack it.
+    #[prost(uint32, repeated, tag = 12)]
+    pub with_nulls: Vec<u32>,
+    #[prost(message, optional, tag = 13)]
+    pub summaries: Option<StoredSummaries>,
 }
 
 /// Where some words start.
@@ -77,7 +83,7 @@ impl Timeline {
     }
 }
 
-/// One series of a block.
+/// One fragment of a block.
 pub(crate) struct DirectoryEntry {
     pub series: u32,
     pub family: u32,
@@ -93,11 +99,15 @@ struct ChunkTable {
 
 /// Where each series' points lie in a block.
 pub(crate) struct BlockDirectory {
-    /// By ascending series.
+    /// By ascending series, and then by time.
     pub entries: Vec<DirectoryEntry>,
     pub timelines: Vec<Timeline>,
     /// As in [`StoredDirectory`], but present whenever there are strings.
     text_bytes: Vec<u32>,
+    /// As in [`StoredDirectory`], unless that is not known.
+    with_nulls: Option<Vec<u32>>,
+    /// Each with its entry's position, ascending.
+    summaries: Vec<(u32, Summary)>,
     chunks: Arc<ChunkTable>,
 }
 
@@ -122,7 +132,12 @@ impl BlockDirectory {
         let encodings = stored.chunk_encodings.iter().map(|&it| ChunkEncoding::numbered(it, header.compressed));
         let offsets = offsets_of(stored.chunk_bytes.iter().map(|&bytes| bytes as usize));
         let chunks = Arc::new(ChunkTable { encodings: encodings.collect::<Result<_>>()?, offsets });
-        let mut directory = BlockDirectory { entries, timelines, text_bytes: stored.text_bytes, chunks };
+        let (text_bytes, with_nulls) = (stored.text_bytes, header.is_current().then_some(stored.with_nulls));
+        let mut directory =
+            BlockDirectory { entries, timelines, text_bytes, with_nulls, summaries: Vec::new(), chunks };
+        if let Some(summaries) = stored.summaries {
+            directory.summaries = summaries.decode(|entry| *directory.timeline_of(entry))?;
+        }
         if !directory.has_text() && directory.chunks.encodings.iter().any(|it| it.ty == Type::Str) {
             directory.text_bytes = directory.estimate_text_bytes(header);
         }
@@ -133,8 +148,7 @@ impl BlockDirectory {
     fn estimate_text_bytes(&self, header: &BlockHeader) -> Vec<u32> {
         let entries = 0..self.entries.len();
         let points = |entry: usize| u64::from(self.timeline_of(entry).length);
-        let is_text = |entry: usize| self.chunks.encodings[self.entries[entry].values.chunk as usize].ty == Type::Str;
-        let strings = |entry: usize| if is_text(entry) { points(entry) } else { 0 };
+        let strings = |entry: usize| if self.type_of(entry) == Type::Str { points(entry) } else { 0 };
         let explained: u64 = entries.clone().map(|entry| points(entry) + SERIES_WEIGHT).sum();
         let all_bytes = header.weight.saturating_sub(explained) * WEIGHT_BYTES;
         let all_strings = entries.clone().map(strings).sum::<u64>().max(1);
@@ -144,6 +158,37 @@ impl BlockDirectory {
     #[inline]
     pub(crate) fn timeline_of(&self, entry: usize) -> &Timeline {
         &self.timelines[self.entries[entry].timeline as usize]
+    }
+
+    /// The type of an entry's values.
+    #[inline]
+    pub(crate) fn type_of(&self, entry: usize) -> Type {
+        self.chunks.encodings[self.entries[entry].values.chunk as usize].ty
+    }
+
+    /// An entry's summary. Only long series of numbers in compressed blocks have them.
+    #[inline]
+    pub(crate) fn summary_of(&self, entry: usize) -> Option<&Summary> {
+        let position = self.summaries.binary_search_by_key(&(entry as u32), |(entry, _)| *entry).ok()?;
+        Some(&self.summaries[position].1)
+    }
+
+    /// Whether any of an entry's values may be null.
+    #[inline]
+    pub(crate) fn may_have_nulls(&self, entry: usize) -> bool {
+        match &self.with_nulls {
+            Some(entries) => entries.binary_search(&(entry as u32)).is_ok(),
+            None => self.type_of(entry) == Type::Float,
+        }
+    }
+
+    /// About the memory that it takes.
+    fn bytes(&self) -> usize {
+        size_of_val(&self.entries[..])
+            + size_of_val(&self.timelines[..])
+            + size_of_val(&self.text_bytes[..])
+            + size_of_val(self.with_nulls.as_deref().unwrap_or_default())
+            + size_of_val(&self.summaries[..])
     }
 
     pub(crate) fn has_text(&self) -> bool {
@@ -218,8 +263,7 @@ impl Snapshot {
         let address = ItemAddress(bucket, ItemKind::Directory, header.id);
         self.cache().get((address, 0), || {
             let directory = BlockDirectory::new(decompress(&self.item(address)?)?, header)?;
-            let BlockDirectory { entries, timelines, text_bytes, .. } = &directory;
-            let bytes = size_of_val(&entries[..]) + size_of_val(&timelines[..]) + size_of_val(&text_bytes[..]);
+            let bytes = directory.bytes();
             Ok((directory, bytes))
         })
     }

@@ -11,8 +11,8 @@ use hashbrown::HashSet;
 use roaring::MultiOps;
 
 use super::block::PackedBlock;
+use super::block_list::BlockList;
 use super::database::ItemKind;
-use super::fragments::BlockList;
 use super::header::BlockHeader;
 use super::merge::RUN_WEIGHT;
 use super::pack::{BLOCK_SERIES, BLOCK_WEIGHT, SeriesSlice, WEIGHT_BYTES, pack};
@@ -208,7 +208,7 @@ fn rewrite(
         let selection = SeriesSelection::new(snapshot, blocks.clone(), series, retained, context)?;
         let repack = |(positions, range): (Range<usize>, Interval)| {
             let positions: Vec<usize> = positions.collect();
-            let SelectedPoints { points, families } = selection.read(snapshot, &positions, range, true)?;
+            let SelectedPoints { points, families, .. } = selection.read(snapshot, &positions, range, true)?;
             let slices = families.iter().enumerate().filter_map(|(at, family)| {
                 let ((family, ty), rows) = ((*family)?, points.rows(at));
                 let (times, words) = (&points.times[rows.clone()], &points.words[rows]);

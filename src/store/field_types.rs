@@ -7,8 +7,9 @@
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
+use super::block_list::BlockList;
 use super::fingerprint;
-use super::fragments::{BlockList, Fragments};
+use super::fragments::Fragments;
 use super::{Bucket, Matcher, Snapshot};
 use crate::diagnostic::Result;
 use crate::frame::{FIELD, MEASUREMENT, Type};

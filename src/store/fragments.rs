@@ -1,125 +1,40 @@
 //! Finds where some series' points lie in some blocks, and merges them. Queries and compaction share it.
 //!
-//! A fragment is one series' points in one block. Invariant: a series' fragments are listed oldest first, so that where
+//! A fragment is one series' points in one block, or in one unit of the calendar there.
+//! Invariant: a series' fragments are listed oldest first, so that where
 //! two have a point at the same time, the later one wins.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use arrow::array::LargeStringArray;
 use arrow::buffer::Buffer;
 use arrow::datatypes::ArrowNativeType;
 use hashbrown::HashMap;
-use roaring::{MultiOps, RoaringBitmap};
 
-use super::block::{BlockData, BlockDirectory, ChunkOffset, Timeline};
-use super::cache::DEFAULT_BYTES;
-use super::database::ItemKind;
-use super::header::BlockHeader;
-use super::{Bucket, Region, Snapshot};
+use super::block::{BlockData, ChunkOffset, Timeline};
+use super::block_list::{BlockList, BlockMatch};
+use super::shortcut::{Shortcuts, overlapping};
+use super::summary::SummaryRow;
+use super::{Region, Snapshot};
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::frame::{Type, offsets_of};
 use crate::points::{Points, Repeats};
+use crate::provider::{Demand, Edge};
 use crate::time::Interval;
-
-/// Blocks of one bucket, oldest first, and the deletions that may apply to them.
-pub(crate) struct BlockList {
-    bucket: i64,
-    repeats: Repeats,
-    headers: Vec<BlockHeader>,
-    deletions: Vec<Arc<Region>>,
-}
-
-/// The fragments that one block has of the series that are sought.
-pub(crate) struct BlockMatch<'a> {
-    header: &'a BlockHeader,
-    pub directory: &'a BlockDirectory,
-    deletions: Vec<Arc<Region>>,
-    /// For each fragment, its series' position among those sought and its entry's position in the directory.
-    pub pairs: &'a [(u32, u32)],
-}
-
-impl BlockList {
-    /// Those of `headers` that may have points in `range`.
-    pub(crate) fn new(
-        snapshot: &Snapshot,
-        bucket: &Bucket,
-        headers: &[BlockHeader],
-        range: Interval,
-    ) -> Result<BlockList> {
-        let deletions: Vec<_> = snapshot.regions(bucket, ItemKind::Deletion, 0)?.into_iter().map(Arc::new).collect();
-        let is_live = |header: &&BlockHeader| {
-            !range.intersect(header.extent()).is_empty() && !deletions.iter().any(|it| header.is_covered_by(it))
-        };
-        let headers: Vec<BlockHeader> = headers.iter().filter(is_live).cloned().collect();
-        // Fresh runs are in order of time, not series, so a pass over the series keeps returning to all of them.
-        let fresh_weight: u64 = headers.iter().filter(|it| !it.compressed).map(|it| it.weight).sum();
-        snapshot.cache().grow_to(DEFAULT_BYTES + 32 * fresh_weight as usize);
-        Ok(BlockList { bucket: bucket.id, repeats: bucket.repeats(), headers, deletions })
-    }
-
-    /// All the series that the blocks may hold.
-    pub(crate) fn series(&self) -> RoaringBitmap {
-        self.headers.iter().map(|header| &*header.series).union()
-    }
-
-    /// Shows `visit` each block that has points of the ascending `series` in `range`. It holds one directory at a time.
-    pub(crate) fn visit(
-        &self,
-        snapshot: &Snapshot,
-        series: &[u32],
-        range: Interval,
-        mut visit: impl FnMut(BlockMatch) -> Result<()>,
-    ) -> Result<()> {
-        let mut pairs = Vec::new();
-        for header in self.headers.iter().filter(|header| !range.intersect(header.extent()).is_empty()) {
-            let wanted = header.positions_in(series);
-            if wanted.is_empty() {
-                continue;
-            }
-            let directory = snapshot.directory(self.bucket, header)?;
-            let deletions: Vec<_> = self.deletions.iter().filter(|it| header.is_hit_by(it)).cloned().collect();
-            let (entries, mut position, mut entry) = (&directory.entries, wanted.start, 0);
-            pairs.clear();
-            while position < wanted.end && entry < entries.len() {
-                let (sought, held) = (series[position], &entries[entry]);
-                if held.series < sought {
-                    entry += skip(&entries[entry..], |it| it.series < sought);
-                } else if sought < held.series {
-                    position += skip(&series[position..], |&it| it < held.series);
-                } else {
-                    let extent = directory.timelines[held.timeline as usize].extent.intersect(range);
-                    let hides = |it: &Arc<Region>| it.range.intersect(extent) == extent && it.series.contains(sought);
-                    if !extent.is_empty() && !deletions.iter().any(hides) {
-                        pairs.push((position as u32, entry as u32));
-                    }
-                    position += 1;
-                    entry += 1;
-                }
-            }
-            if !pairs.is_empty() {
-                visit(BlockMatch { header, directory: &directory, deletions, pairs: &pairs })?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// How many leading items are `before`, which the first is. It is quick when they are few.
-fn skip<T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
-    let mut reach = 1;
-    while items.get(reach).is_some_and(&before) {
-        reach *= 2;
-    }
-    items[..reach.min(items.len())].partition_point(before)
-}
 
 #[derive(Clone, Copy, Default)]
 struct SeriesFragment {
     /// A position in [`Fragments::timelines`], which also tells the block.
     timeline: u32,
     values: ChunkOffset,
+    /// One more than the position in [`Fragments::summary_rows`] of the row that is read in its place.
+    summary_row: Option<NonZeroU32>,
 }
+
+/// About how many rows could be read in the time that it takes to reach those at one end of a fragment.
+const SEEK_ROWS: usize = 128;
 
 /// The fragments of some series, which methods know by their position. It keeps no directory alive.
 pub(crate) struct Fragments {
@@ -133,22 +48,29 @@ pub(crate) struct Fragments {
     fragments: Vec<SeriesFragment>,
     offsets: Vec<usize>,
     repeats: Repeats,
+    summary_rows: Vec<SummaryRow>,
+    /// The rows that are read of each fragment, if not all.
+    edge: Option<Edge>,
+    /// If the edge skips nulls: for each series, whether it may have any. Then its fragments are read whole.
+    has_nulls: Vec<bool>,
 }
 
 /// Gathers fragments block by block.
 pub(crate) struct FragmentsBuilder {
     bucket: i64,
     built: Fragments,
+    shortcuts: Option<Shortcuts>,
     /// Each with its series' position.
     found: Vec<(u32, SeriesFragment)>,
 }
 
 impl FragmentsBuilder {
-    /// The most memory that a series takes, and a fragment.
+    /// The most memory that a series takes.
     pub(crate) const SERIES_BYTES: usize = 32;
-    pub(crate) const FRAGMENT_BYTES: usize = 80;
 
-    pub(crate) fn new(blocks: &BlockList, series: &[u32]) -> FragmentsBuilder {
+    /// A builder of the fragments that give what is demanded of `series` in `range`.
+    pub(crate) fn new(blocks: &BlockList, series: &[u32], range: Interval, demand: &Demand) -> FragmentsBuilder {
+        let edge = demand.edge();
         let built = Fragments {
             series: series.iter().map(|&series| (series, 0)).collect(),
             blocks: Vec::new(),
@@ -156,24 +78,42 @@ impl FragmentsBuilder {
             fragments: Vec::new(),
             offsets: Vec::new(),
             repeats: blocks.repeats,
+            summary_rows: Vec::new(),
+            edge,
+            has_nulls: vec![false; if edge.is_some_and(|it| it.skips_nulls) { series.len() } else { 0 }],
         };
-        FragmentsBuilder { bucket: blocks.bucket, built, found: Vec::new() }
+        FragmentsBuilder { bucket: blocks.bucket, built, shortcuts: Shortcuts::new(demand, range), found: Vec::new() }
     }
 
-    pub(crate) fn add(&mut self, BlockMatch { header, directory, deletions, pairs }: BlockMatch) {
-        let Fragments { series, blocks, timelines, .. } = &mut self.built;
+    /// The most memory that a fragment takes.
+    pub(crate) fn fragment_bytes(&self) -> usize {
+        80 + if self.shortcuts.is_some() { size_of::<SummaryRow>() } else { 0 }
+    }
+
+    pub(crate) fn add(&mut self, block: BlockMatch) {
+        let Fragments { series, blocks, timelines, summary_rows, has_nulls, .. } = &mut self.built;
+        let directory = block.directory;
         // The timeline that was copied last, which neighbours mostly share.
         let mut copied = None;
-        for &(position, entry) in pairs {
+        for &(position, entry) in block.pairs {
+            let row = self.shortcuts.as_mut().and_then(|shortcuts| shortcuts.row_for(&block, entry as usize));
+            let summary_row = row.and_then(|row| {
+                summary_rows.push(row);
+                NonZeroU32::new(summary_rows.len() as u32)
+            });
+            if let Some(has_nulls) = has_nulls.get_mut(position as usize) {
+                *has_nulls |= directory.may_have_nulls(entry as usize);
+            }
             let entry = &directory.entries[entry as usize];
             if copied != Some(entry.timeline) {
                 copied = Some(entry.timeline);
                 timelines.push((blocks.len() as u32, directory.timelines[entry.timeline as usize]));
             }
             series[position as usize].1 = entry.family;
-            self.found.push((position, SeriesFragment { timeline: timelines.len() as u32 - 1, values: entry.values }));
+            let timeline = timelines.len() as u32 - 1;
+            self.found.push((position, SeriesFragment { timeline, values: entry.values, summary_row }));
         }
-        blocks.push((BlockData::new(self.bucket, header, directory), deletions));
+        blocks.push((BlockData::new(self.bucket, block.header, directory), block.deletions));
     }
 
     pub(crate) fn finish(self) -> Fragments {
@@ -185,7 +125,11 @@ impl FragmentsBuilder {
             fragments[next[position as usize]] = fragment;
             next[position as usize] += 1;
         }
-        Fragments { fragments, offsets, ..self.built }
+        let mut built = Fragments { fragments, offsets, ..self.built };
+        if built.has_summary_rows() {
+            built.drop_overlapping_summaries();
+        }
+        built
     }
 }
 
@@ -204,7 +148,7 @@ pub(crate) struct ReadOptions<'a> {
 impl Fragments {
     /// The fragments of the ascending `series` that reach into `range`.
     pub(crate) fn find(snapshot: &Snapshot, blocks: &BlockList, series: &[u32], range: Interval) -> Result<Fragments> {
-        let mut builder = FragmentsBuilder::new(blocks, series);
+        let mut builder = FragmentsBuilder::new(blocks, series, range, &Demand::All);
         blocks.visit(snapshot, series, range, |block| {
             builder.add(block);
             Ok(())
@@ -212,18 +156,45 @@ impl Fragments {
         Ok(builder.finish())
     }
 
-    /// The block, timeline and values of each of a series' fragments.
-    fn of(&self, position: usize) -> impl Iterator<Item = (u32, &Timeline, ChunkOffset)> {
+    /// Fragments that overlap must be merged point by point, since one may overwrite the other.
+    fn drop_overlapping_summaries(&mut self) {
+        let mut extents = Vec::new();
+        for position in 0..self.series.len() {
+            extents.clear();
+            extents.extend(self.of(position).map(|(_, timeline, _)| timeline.extent));
+            for fragment in overlapping(&extents) {
+                self.fragments[self.offsets[position] + fragment].summary_row = None;
+            }
+        }
+    }
+
+    /// Whether one row may be read in the place of some fragment.
+    pub(crate) fn has_summary_rows(&self) -> bool {
+        !self.summary_rows.is_empty()
+    }
+
+    #[inline]
+    fn summary_row(&self, fragment: &SeriesFragment) -> Option<&SummaryRow> {
+        fragment.summary_row.map(|number| &self.summary_rows[number.get() as usize - 1])
+    }
+
+    /// The rows that are read of each of a series' fragments, if not all.
+    fn edge_of(&self, position: usize) -> Option<Edge> {
+        self.edge.filter(|_| self.has_nulls.get(position) != Some(&true))
+    }
+
+    /// The block and timeline of each of a series' fragments.
+    fn of(&self, position: usize) -> impl Iterator<Item = (u32, &Timeline, &SeriesFragment)> {
         self.fragments[self.offsets[position]..self.offsets[position + 1]].iter().map(|fragment| {
             let (block, timeline) = &self.timelines[fragment.timeline as usize];
-            (*block, timeline, fragment.values)
+            (*block, timeline, fragment)
         })
     }
 
     /// A series' family and type, unless it has no fragments.
     pub(crate) fn family_and_type(&self, position: usize) -> Option<(u32, Type)> {
-        let (block, _, values) = self.of(position).next()?;
-        Some((self.series[position].1, self.blocks[block as usize].0.chunk_type(values.chunk)))
+        let (block, _, fragment) = self.of(position).next()?;
+        Some((self.series[position].1, self.blocks[block as usize].0.chunk_type(fragment.values.chunk)))
     }
 
     /// An interval that holds a series' points, unless it has no fragments.
@@ -231,9 +202,33 @@ impl Fragments {
         self.of(position).map(|(_, timeline, _)| timeline.extent).reduce(Interval::hull)
     }
 
-    /// An estimate of a series' points in `range`.
+    /// For each of a series' fragments: its extent, and an estimate of the rows that are read of it in `range`.
+    pub(crate) fn sizes(&self, position: usize, range: Interval) -> impl Iterator<Item = (Interval, usize)> {
+        let most = self.edge_of(position).map_or(usize::MAX, |edge| edge.rows.saturating_add(SEEK_ROWS));
+        self.of(position).map(move |(_, timeline, fragment)| match self.summary_row(fragment) {
+            Some(row) => (timeline.extent, usize::from(range.contains(row.sample.time))),
+            None => (timeline.extent, timeline.points_in(range).min(most)),
+        })
+    }
+
+    /// An estimate of the rows that are read of a series in `range`.
     pub(crate) fn points_in(&self, position: usize, range: Interval) -> usize {
-        self.of(position).map(|(_, timeline, _)| timeline.points_in(range)).sum()
+        self.sizes(position, range).map(|(_, rows)| rows).sum()
+    }
+
+    /// How many points each row stands for, of those that were read of the series at `positions`.
+    pub(crate) fn weights(&self, positions: &[usize], points: &Points) -> Vec<i64> {
+        let mut weights = vec![1; points.times.len()];
+        for (at, &position) in positions.iter().enumerate() {
+            let rows = points.rows(at);
+            for summary in self.of(position).filter_map(|(_, _, fragment)| self.summary_row(fragment)) {
+                // No other row has its time, since its fragment overlaps none.
+                if let Ok(row) = points.times[rows.clone()].binary_search(&summary.sample.time) {
+                    weights[rows.start + row] = summary.weight.into();
+                }
+            }
+        }
+        weights
     }
 
     /// As [`Fragments::read`], for a few points without their values.
@@ -243,46 +238,26 @@ impl Fragments {
 
     /// The points of the series at `positions` that are neither overwritten nor deleted.
     pub(crate) fn read(&self, snapshot: &Snapshot, positions: &[usize], options: ReadOptions) -> Result<Points> {
-        let ReadOptions { range, with_values, expected_points, context } = options;
+        let ReadOptions { range, expected_points, context, .. } = options;
         let (times, words) = (Vec::with_capacity(expected_points), Vec::with_capacity(expected_points));
         let mut points = Points { times, words, ..Points::default() };
         let mut chunks = ChunkReader::new(self, snapshot, context.map_or(0, Context::batch_bytes));
         for &position in positions {
             let (series, start, mut is_ordered) = (self.series[position].0, points.times.len(), true);
-            for (number, timeline, values) in self.of(position) {
+            for (block, timeline, fragment) in self.of(position) {
                 if timeline.extent.intersect(range).is_empty() {
                     continue;
                 }
-                let (block, deletions) = &self.blocks[number as usize];
-                let (before, mut rows) = (points.times.len(), 0..timeline.length as usize);
-                if timeline.length == 1 {
-                    points.times.push(timeline.extent.start);
-                } else {
-                    let times = chunks.words(TIMES, number, timeline.times, timeline.length)?;
-                    if timeline.extent.intersect(range) != timeline.extent {
-                        rows = range.locate(times);
+                let before = points.times.len();
+                match self.summary_row(fragment) {
+                    None => chunks.append(position, (block, timeline, fragment.values), options, &mut points)?,
+                    Some(SummaryRow { sample, .. }) if range.contains(sample.time) => {
+                        // Strings are only ever counted, so any will do.
+                        let is_text = self.blocks[block as usize].0.chunk_type(fragment.values.chunk) == Type::Str;
+                        points.times.push(sample.time);
+                        points.words.push(if is_text { points.strings.intern("").into() } else { sample.word });
                     }
-                    points.times.extend_from_slice(&times[rows.clone()]);
-                }
-                if !with_values || rows.is_empty() {
-                    points.words.resize(points.times.len(), 0);
-                } else {
-                    match &chunks.words(VALUES, number, values, timeline.length)?[rows] {
-                        // Fresh writes hold many fragments of one point, for which a call to copy costs most.
-                        [only] => points.words.push(*only),
-                        words => points.words.extend_from_slice(words),
-                    }
-                }
-                for deletion in deletions.iter().filter(|deletion| deletion.series.contains(series)) {
-                    let gone = deletion.range.locate(&points.times[before..]);
-                    points.times.drain(before + gone.start..before + gone.end);
-                    points.words.drain(before + gone.start..before + gone.end);
-                }
-                if with_values && block.chunk_type(values.chunk) == Type::Str {
-                    let strings = chunks.strings(number, context)?;
-                    for same in points.words[before..].chunk_by_mut(|a, b| a == b) {
-                        same.fill(points.strings.intern(strings.value(same[0] as usize)).into());
-                    }
+                    Some(_) => {}
                 }
                 is_ordered &=
                     before == start || points.times.get(before).is_none_or(|&it| points.times[before - 1] < it);
@@ -331,6 +306,57 @@ impl<'a> ChunkReader<'a> {
             bytes: 0,
             most_bytes,
         }
+    }
+
+    /// Adds the points of one fragment of the series at `position`, given by its block, timeline and values.
+    #[inline(always)]
+    fn append(
+        &mut self,
+        position: usize,
+        (number, timeline, values): (u32, &Timeline, ChunkOffset),
+        ReadOptions { range, with_values, context, .. }: ReadOptions,
+        points: &mut Points,
+    ) -> Result<()> {
+        let fragments = self.fragments;
+        let (block, deletions) = &fragments.blocks[number as usize];
+        let deletions = deletions.iter().filter(|deletion| deletion.series.contains(fragments.series[position].0));
+        let (before, mut rows) = (points.times.len(), 0..timeline.length as usize);
+        if timeline.length == 1 {
+            points.times.push(timeline.extent.start);
+        } else {
+            let times = self.words(TIMES, number, timeline.times, timeline.length)?;
+            if !range.covers(timeline.extent) {
+                rows = range.locate(times);
+            }
+            if let Some(edge) = fragments.edge_of(position)
+                && rows.len() > edge.rows
+                && deletions.clone().next().is_none()
+            {
+                rows = if edge.from_end { rows.end - edge.rows..rows.end } else { rows.start..rows.start + edge.rows };
+            }
+            points.times.extend_from_slice(&times[rows.clone()]);
+        }
+        if !with_values || rows.is_empty() {
+            points.words.resize(points.times.len(), 0);
+        } else {
+            match &self.words(VALUES, number, values, timeline.length)?[rows] {
+                // Fresh writes hold many fragments of one point, for which a call to copy costs most.
+                [only] => points.words.push(*only),
+                words => points.words.extend_from_slice(words),
+            }
+        }
+        for deletion in deletions {
+            let gone = deletion.range.locate(&points.times[before..]);
+            points.times.drain(before + gone.start..before + gone.end);
+            points.words.drain(before + gone.start..before + gone.end);
+        }
+        if with_values && block.chunk_type(values.chunk) == Type::Str {
+            let strings = self.strings(number, context)?;
+            for same in points.words[before..].chunk_by_mut(|a, b| a == b) {
+                same.fill(points.strings.intern(strings.value(same[0] as usize)).into());
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]

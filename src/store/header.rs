@@ -125,6 +125,15 @@ impl BlockHeader {
         series.partition_point(|&it| it < self.lowest_series)..series.partition_point(|&it| it <= self.highest_series)
     }
 
+    /// Whether it may hold one of the ascending `series` whose position is `wanted`.
+    pub(crate) fn holds_any(&self, series: &[u32], wanted: impl Fn(usize) -> bool) -> bool {
+        let mut positions = self.positions_in(series);
+        if positions.len() as u64 <= 8 * self.series.len() {
+            return positions.any(|position| wanted(position) && self.series.contains(series[position]));
+        }
+        self.series.iter().filter_map(|held| series.binary_search(&held).ok()).any(wanted)
+    }
+
     /// Whether a deletion may hide some of its points.
     pub(crate) fn is_hit_by(&self, deletion: &Region) -> bool {
         deletion.sequence > self.clean

@@ -12,7 +12,7 @@ use super::{Bucket, Snapshot};
 use crate::diagnostic::{Error, Result, invalid};
 use crate::frame::{Array, Cell, Column, Data, Frame, KeyEquality, Ranks, VALUE, merge_equal_keys};
 use crate::points::KeyGroup;
-use crate::provider::{ScanRequest, SeriesSet, United};
+use crate::provider::{Demand, ScanRequest, SeriesSet, United};
 use crate::time::Interval;
 
 /// Opens the series of some groups, whose keys differ.
@@ -74,7 +74,8 @@ impl Snapshot {
         if mixed.is_empty() {
             return open(plain, request);
         }
-        let request = ScanRequest { needs_time: true, ..request.clone() };
+        // The types of one key are merged row by row, so no row may stand for others.
+        let request = ScanRequest { needs_time: true, demand: Demand::All, ..request.clone() };
         let mut widened = open(Vec::new(), &request)?;
         for ty in FIELD_TYPES {
             let of_type = open(chosen(&|group, series| group.ty == ty && mixed.contains(series)), &request)?;

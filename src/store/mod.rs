@@ -6,6 +6,7 @@
 //! | Job | Modules, from the caller down |
 //! |---|---|
 //! | Read | `provider`, `matcher`, `postings`, `keys`, `selection`, `fragments`, `block`, `chunk` |
+//! | Read less | `edge`, `shortcut`, `summary`, `calendar` |
 //! | Write a batch | `write`, `queue`, `sorted`, `admit`, `series_cache`, `lookup`, `field_types`, `pack` |
 //! | Write any amount | `writer`, `staging`, `bulk`, `pending` |
 //! | Compact | `compactor`, `compact`, `merge`, `index`, `sweep`, `lookup_merge` |
@@ -17,15 +18,18 @@ mod admit;
 mod archive;
 mod backup;
 mod block;
+mod block_list;
 mod bucket;
 mod bulk;
 mod cache;
 mod checkpoint;
+mod calendar;
 mod chunk;
 mod compact;
 mod compactor;
 mod database;
 mod disk;
+mod edge;
 mod encoding;
 mod field_types;
 mod files;
@@ -56,6 +60,8 @@ mod snapshot;
 mod sorted;
 mod staging;
 mod sweep;
+mod shortcut;
+mod summary;
 mod transaction;
 mod write;
 mod writer;

@@ -8,11 +8,14 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::block::{PackedBlock, StoredDirectory};
+use super::calendar::{SUMMARY_POINTS, cut_by_calendar};
 use super::chunk::{ChunkCompression, ChunkEncoding};
 use super::encoding::{StoredList, bitmap_of, compress, differences};
 use super::header::{BLOCK_FORMAT, BlockHeader};
+use super::summary::{StoredSummaries, Summary};
 use crate::diagnostic::Result;
 use crate::frame::{Interner, Type};
+use crate::points::has_null_word;
 
 /// The bytes that weigh 1.
 pub(crate) const WEIGHT_BYTES: u64 = 8;
@@ -24,6 +27,12 @@ pub(crate) const BLOCK_SERIES: usize = 1 << 13;
 pub(crate) const SERIES_WEIGHT: u64 = 2;
 /// Series share a chunk until it has this many words, since shorter ones compress badly.
 const CHUNK_WORDS: usize = 1024;
+/// The fragments of one series share a chunk until it has this many, since each chunk repeats pco's tables.
+const LONG_CHUNK_WORDS: usize = 16 << 10;
+/// Where a block has fewer points than this for each summary, they are kept only if they are small.
+const AMPLE_POINTS: usize = 2048;
+/// Small summaries take at most one byte for this many of their block's data.
+const DATA_PER_SUMMARY_BYTE: usize = 28;
 /// In a fresh block, fewer words than this are written sooner than pco starts.
 const QUICK_WORDS: usize = 256;
 
@@ -90,6 +99,53 @@ pub(crate) fn plan_blocks<'a>(
     plans
 }
 
+/// The fragments of a block in the making.
+#[derive(Default)]
+struct FragmentPlan<'a> {
+    fragments: Vec<SeriesSlice<'a>>,
+    /// For each: the length at which a chunk is too full to take it.
+    chunk_limits: Vec<usize>,
+    /// Each with its fragment's position.
+    summaries: Vec<(u32, Summary)>,
+}
+
+impl<'a> FragmentPlan<'a> {
+    /// Cuts the long ones among `members` into fragments, and summarises those.
+    fn new(members: &[SeriesSlice<'a>]) -> FragmentPlan<'a> {
+        let mut plan = FragmentPlan::default();
+        for member in members {
+            if member.times.len() < SUMMARY_POINTS {
+                plan.fragments.push(*member);
+                plan.chunk_limits.push(CHUNK_WORDS);
+                continue;
+            }
+            for rows in cut_by_calendar(member.times) {
+                plan.chunk_limits.push(match rows.start {
+                    0 => CHUNK_WORDS,
+                    start if member.times.len() - start < LONG_CHUNK_WORDS / 2 => usize::MAX,
+                    _ => LONG_CHUNK_WORDS,
+                });
+                let fragment =
+                    SeriesSlice { times: &member.times[rows.clone()], words: &member.words[rows], ..*member };
+                plan.summaries.extend(Summary::of(&fragment).map(|summary| (plan.fragments.len() as u32, summary)));
+                plan.fragments.push(fragment);
+            }
+        }
+        plan
+    }
+
+    /// The summaries, if they are worth their room beside so many bytes of chunks.
+    fn stored_summaries(&self, data_bytes: usize) -> Result<Option<StoredSummaries>> {
+        if self.summaries.is_empty() {
+            return Ok(None);
+        }
+        let stored = StoredSummaries::new(&self.summaries, &self.fragments);
+        let points: usize = self.fragments.iter().map(|fragment| fragment.times.len()).sum();
+        let are_few = points >= AMPLE_POINTS * self.summaries.len();
+        Ok((are_few || compress(&stored)?.len() * DATA_PER_SUMMARY_BYTE <= data_bytes).then_some(stored))
+    }
+}
+
 /// The chunks of a block in the making.
 #[derive(Default)]
 struct ChunkBuilder {
@@ -101,8 +157,9 @@ struct ChunkBuilder {
 }
 
 impl ChunkBuilder {
+    /// Adds `words` to a chunk that has fewer than `limit`, and gives its number.
     #[inline]
-    fn add(&mut self, ty: Type, family: u32, words: impl ExactSizeIterator<Item = u64>) -> i64 {
+    fn add(&mut self, ty: Type, family: u32, limit: usize, words: impl ExactSizeIterator<Item = u64>) -> i64 {
         // Differences are small only within one series, and not between the bits of floats.
         if words.len() >= QUICK_WORDS && !self.compressed && ty != Type::Float {
             self.filled.push((ChunkEncoding { ty, compression: ChunkCompression::Quick }, words.collect()));
@@ -110,7 +167,7 @@ impl ChunkBuilder {
         }
         let known = self.latest.filter(|latest| latest.0 == (ty, family)).map(|latest| latest.1);
         let known = known.or_else(|| self.open.get(&(ty, family)).copied());
-        let chunk = known.filter(|&chunk| self.filled[chunk].1.len() < CHUNK_WORDS).unwrap_or_else(|| {
+        let chunk = known.filter(|&chunk| self.filled[chunk].1.len() < limit).unwrap_or_else(|| {
             self.open.insert((ty, family), self.filled.len());
             self.filled.push((ChunkEncoding { ty, compression: ChunkCompression::usual(self.compressed) }, Vec::new()));
             self.filled.len() - 1
@@ -127,11 +184,18 @@ fn pack_block(members: &[SeriesSlice], strings: &Interner, weight: u64, compress
     members.iter().filter(|_| compressed).for_each(|it| *family_words.entry(it.family).or_default() += it.words.len());
     let (mut timelines, mut timeline_numbers) = (Vec::<&[i64]>::new(), HashMap::new());
     let (mut time_chunks, mut timeline_of, mut value_chunks) = (Vec::new(), Vec::<i64>::new(), Vec::new());
-    for &SeriesSlice { family, ty, times, words, .. } in members {
+    // A fresh block is soon rewritten, so each of its series is one fragment without a summary.
+    let plan = if compressed { FragmentPlan::new(members) } else { FragmentPlan::default() };
+    let (fragments, mut with_nulls) = (if compressed { &plan.fragments } else { members }, Vec::new());
+    for (entry, &SeriesSlice { family, ty, times, words, .. }) in fragments.iter().enumerate() {
+        let limit = plan.chunk_limits.get(entry).copied().unwrap_or(CHUNK_WORDS);
+        if ty == Type::Float && has_null_word(words) {
+            with_nulls.push(entry as u32);
+        }
         let previous = timeline_of.last().copied().filter(|&it| timelines[it as usize].iter().eq(times));
         timeline_of.push(previous.unwrap_or_else(|| {
             *timeline_numbers.entry(times).or_insert_with(|| {
-                time_chunks.push(chunks.add(Type::Time, 0, times.iter().map(|&time| time as u64)));
+                time_chunks.push(chunks.add(Type::Time, 0, limit, times.iter().map(|&time| time as u64)));
                 timelines.push(times);
                 timelines.len() as i64 - 1
             })
@@ -139,10 +203,13 @@ fn pack_block(members: &[SeriesSlice], strings: &Interner, weight: u64, compress
         // Families too small for a chunk of their own go together.
         let company = family_words.get(&family).filter(|&&words| words >= CHUNK_WORDS / 8).map_or(u32::MAX, |_| family);
         value_chunks.push(match ty {
-            Type::Str => {
-                chunks.add(ty, company, words.iter().map(|&word| own_strings.intern(strings.get(word as u32)).into()))
-            }
-            _ => chunks.add(ty, company, words.iter().copied()),
+            Type::Str => chunks.add(
+                ty,
+                company,
+                limit,
+                words.iter().map(|&word| own_strings.intern(strings.get(word as u32)).into()),
+            ),
+            _ => chunks.add(ty, company, limit, words.iter().copied()),
         });
     }
     let (starts, stops) = (timelines.iter().map(|it| it[0]), timelines.iter().map(|it| it[it.len() - 1] + 1));
@@ -158,14 +225,15 @@ fn pack_block(members: &[SeriesSlice], strings: &Interner, weight: u64, compress
         ..BlockHeader::default()
     };
     let mut directory = StoredDirectory {
-        series: differences(members.iter().map(|member| member.series.into())),
+        series: differences(fragments.iter().map(|fragment| fragment.series.into())),
         timelines: differences(timeline_of),
         value_chunks: differences(value_chunks),
-        families: members.iter().map(|member| member.family).collect(),
+        families: fragments.iter().map(|fragment| fragment.family).collect(),
         lengths: timelines.iter().map(|times| times.len() as u32).collect(),
         time_chunks: differences(time_chunks),
         starts: differences(starts),
         stops: differences(stops),
+        with_nulls,
         ..StoredDirectory::default()
     };
     let mut data = Vec::new();
@@ -176,12 +244,13 @@ fn pack_block(members: &[SeriesSlice], strings: &Interner, weight: u64, compress
         directory.chunk_bytes.push((data.len() - before) as u32);
     }
     if !own_strings.is_empty() {
-        let text_bytes = |member: &SeriesSlice| {
-            let codes = if member.ty == Type::Str { member.words } else { &[] };
+        let text_bytes = |fragment: &SeriesSlice| {
+            let codes = if fragment.ty == Type::Str { fragment.words } else { &[] };
             u32::try_from(codes.iter().map(|&code| strings.get(code as u32).len()).sum::<usize>()).unwrap_or(u32::MAX)
         };
-        directory.text_bytes = members.iter().map(text_bytes).collect();
+        directory.text_bytes = fragments.iter().map(text_bytes).collect();
         data.extend(compress(&StoredList::of((0..own_strings.len() as u32).map(|code| own_strings.get(code))))?);
     }
+    directory.summaries = plan.stored_summaries(data.len())?;
     Ok(PackedBlock { header, directory: compress(&directory)?, data })
 }

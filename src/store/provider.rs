@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use super::block_list::BlockList;
 use super::encoding::FIELD_TYPES;
-use super::fragments::BlockList;
 use super::matcher::narrow;
-use super::selection::SeriesSelection;
+use super::selection::{SelectedPoints, SeriesSelection};
 use super::writer::StoreWriter;
 use super::{Bucket, Matcher, Snapshot, Store};
 use crate::context::POINT_BYTES;
 use crate::diagnostic::Result;
 use crate::frame::{Array, Column, Frame, TIME, Type, VALUE, offsets_of};
 use crate::points::{KeyGroup, value_array};
-use crate::provider::{BucketWriter, Provider, ScanRequest, SeriesSet, WriteRequest};
+use crate::provider::{BucketWriter, Provider, ScanRequest, SeriesSet, WEIGHT, WriteRequest};
 use crate::time::Interval;
 
 struct StoredBucket {
@@ -53,6 +53,10 @@ impl Provider for StoredBucket {
         Some(Box::new(StoreWriter::new(&self.store, &self.name, request)))
     }
 
+    fn keeps_summaries(&self) -> bool {
+        true
+    }
+
     fn scan(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
         let snapshot = self.store.snapshot_of(&request.context)?;
         let bucket = snapshot.require(&self.name)?;
@@ -81,12 +85,13 @@ impl StoredSeries {
         let mut series = groups.iter().map(|group| &group.series[..]).collect::<Vec<_>>().concat();
         series.sort();
         let blocks = Arc::new(BlockList::new(&snapshot, bucket, &snapshot.headers(bucket)?, range)?);
-        let selection = SeriesSelection::new(&snapshot, blocks, series, range, &request.context)?;
+        let selection = SeriesSelection::demanded(&snapshot, blocks, series, range, &request.demand, &request.context)?;
         let (mut keys, mut types, mut starts, mut positions) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for mut group in groups {
             // From here on, the group lists its series by their position in the selection.
             group.series.iter_mut().for_each(|it| *it = selection.series.partition_point(|known| known < it) as u32);
-            let has_points: Vec<bool> = group.series.iter().map(|&it| selection.points(it as usize) > 0).collect();
+            let may_have_points = |&it: &u32| selection.points(it as usize) > 0 || selection.is_proven(it as usize);
+            let has_points: Vec<bool> = group.series.iter().map(may_have_points).collect();
             let Some(KeyGroup { keys: frame, ty, series }) = narrow(group, |at| has_points[at]) else { continue };
             keys.push(frame);
             types.push(ty);
@@ -104,13 +109,15 @@ impl StoredSeries {
     /// Reads ascending series of one frame of keys.
     fn read_group(&self, group: usize, series: &[u32], range: Interval) -> Result<Frame> {
         let positions: Vec<usize> = series.iter().map(|&series| self.position(series)).collect();
-        let points = self.selection.read(&self.snapshot, &positions, range, self.needs_value)?.points;
+        let SelectedPoints { points, weights, .. } =
+            self.selection.read(&self.snapshot, &positions, range, self.needs_value)?;
         let offsets = offsets_of((0..positions.len()).map(|position| points.rows(position).len()));
         let mut columns = vec![Column::row(TIME, Array::from_times(points.times))];
         if self.needs_value {
             let values = value_array(self.types[group], points.words, |codes| points.strings.finish(codes));
             columns.push(Column::row(VALUE, values));
         }
+        columns.extend(weights.map(|weights| Column::row(WEIGHT, weights)));
         let tables: Vec<u32> = series.iter().map(|series| series - self.starts[group]).collect();
         columns.extend(self.keys[group].keys().map(|key| key.with_array(key.array.take(&tables))));
         Ok(Frame::new(columns, offsets))
@@ -124,6 +131,10 @@ impl SeriesSet for StoredSeries {
 
     fn size(&self, series: u32) -> (usize, Interval) {
         (self.selection.points(self.position(series)), self.selection.extent(self.position(series)))
+    }
+
+    fn is_known_to_have_rows(&self, series: u32) -> bool {
+        self.selection.is_proven(self.position(series))
     }
 
     fn row_bytes(&self, series: u32) -> usize {

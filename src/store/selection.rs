@@ -5,13 +5,18 @@
 
 use std::sync::Arc;
 
+use roaring::RoaringBitmap;
+
 use super::Snapshot;
-use super::fragments::{BlockList, Fragments, FragmentsBuilder, ReadOptions};
+use super::block_list::{BlockList, BlockMatch};
+use super::edge::Cutoffs;
+use super::fragments::{Fragments, FragmentsBuilder, ReadOptions};
 use super::pack::WEIGHT_BYTES;
 use crate::context::{Context, Reservation};
 use crate::diagnostic::Result;
 use crate::frame::Type;
 use crate::points::Points;
+use crate::provider::Demand;
 use crate::time::Interval;
 
 /// Methods know a series by its position in [`SeriesSelection::series`].
@@ -27,6 +32,11 @@ pub(crate) struct SeriesSelection {
     extent: Interval,
     blocks: Arc<BlockList>,
     kept: Option<(Fragments, Reservation)>,
+    demand: Demand,
+    /// How deep each series is read, if only the rows at one end are demanded.
+    cutoffs: Option<(Cutoffs, Reservation)>,
+    /// If any row will do: the series that headers alone show to have one.
+    proven: RoaringBitmap,
     context: Context,
 }
 
@@ -34,9 +44,12 @@ pub(crate) struct SeriesSelection {
 pub(crate) struct SelectedPoints {
     pub points: Points,
     pub families: Vec<Option<(u32, Type)>>,
+    /// How many points each row stands for. All reads of a selection have them, or none does.
+    pub weights: Option<Vec<i64>>,
 }
 
 impl SeriesSelection {
+    /// All the points of the ascending `series` in `range`.
     pub(crate) fn new(
         snapshot: &Snapshot,
         blocks: Arc<BlockList>,
@@ -44,11 +57,55 @@ impl SeriesSelection {
         range: Interval,
         context: &Context,
     ) -> Result<SeriesSelection> {
-        let (mut points, mut text_bytes, mut extent) = (vec![0u32; series.len()], Vec::new(), None::<Interval>);
+        SeriesSelection::demanded(snapshot, blocks, series, range, &Demand::All, context)
+    }
+
+    /// As [`SeriesSelection::new`], with only as many rows as it takes to meet `demand`.
+    pub(crate) fn demanded(
+        snapshot: &Snapshot,
+        blocks: Arc<BlockList>,
+        series: Vec<u32>,
+        range: Interval,
+        demand: &Demand,
+        context: &Context,
+    ) -> Result<SeriesSelection> {
+        let proven = if matches!(demand, Demand::Any) { blocks.series_surely_in(range) } else { RoaringBitmap::new() };
+        let mut selection = SeriesSelection {
+            points: vec![0; series.len()],
+            series,
+            text_bytes: Vec::new(),
+            range,
+            extent: range,
+            blocks,
+            kept: None,
+            demand: demand.clone(),
+            cutoffs: None,
+            proven,
+            context: context.clone(),
+        };
         let mut reservation = context.reservation();
-        let fits = reservation.try_grow(series.len() * FragmentsBuilder::SERIES_BYTES);
-        let mut builder = fits.then(|| FragmentsBuilder::new(&blocks, &series));
-        blocks.visit(snapshot, &series, range, |block| {
+        if let Some(edge) = demand.edge()
+            && reservation.try_grow(selection.series.len() * Cutoffs::SERIES_BYTES)
+        {
+            let (blocks, series) = (&selection.blocks, &selection.series);
+            let is_proven = |position| selection.is_proven(position);
+            let (cutoffs, blocks) = Cutoffs::find(snapshot, blocks, series, is_proven, (range, edge), context)?;
+            reservation.shrink(series.len() * (Cutoffs::SERIES_BYTES - size_of::<i64>()));
+            selection.cutoffs = Some((cutoffs, reservation));
+            selection.blocks = Arc::new(blocks);
+        }
+        selection.measure(snapshot)?;
+        Ok(selection)
+    }
+
+    /// Estimates the size of each series, and keeps the fragments if there is room.
+    fn measure(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let (count, range) = (self.series.len(), self.range);
+        let (mut points, mut text_bytes, mut extent) = (std::mem::take(&mut self.points), Vec::new(), None::<Interval>);
+        let mut reservation = self.context.reservation();
+        let fits = reservation.try_grow(count * FragmentsBuilder::SERIES_BYTES);
+        let mut builder = fits.then(|| FragmentsBuilder::new(&self.blocks, &self.series, range, &self.demand));
+        let measure_block = |block: BlockMatch| {
             for &(position, entry) in block.pairs {
                 let (position, entry) = (position as usize, entry as usize);
                 let timeline = block.directory.timeline_of(entry);
@@ -56,21 +113,68 @@ impl SeriesSelection {
                 points[position] = points[position].saturating_add(inside as u32);
                 extent = Some(extent.map_or(timeline.extent, |known| known.hull(timeline.extent)));
                 if block.directory.has_text() {
-                    text_bytes.resize(series.len(), 0);
+                    text_bytes.resize(count, 0);
                     text_bytes[position] += block.directory.text_bytes(entry, inside);
                 }
             }
             match &mut builder {
-                Some(builder) if reservation.try_grow(block.pairs.len() * FragmentsBuilder::FRAGMENT_BYTES) => {
+                Some(builder) if reservation.try_grow(block.pairs.len() * builder.fragment_bytes()) => {
                     builder.add(block)
                 }
                 _ => builder = None,
             }
-            context.check()
-        })?;
-        let kept = builder.map(|builder| (builder.finish(), reservation));
-        let extent = extent.unwrap_or(range).intersect(range);
-        Ok(SeriesSelection { series, points, text_bytes, range, extent, blocks, kept, context: context.clone() })
+        };
+        self.visit(snapshot, &self.series, |position| position, range, measure_block)?;
+        self.kept = builder.map(|builder| (builder.finish(), reservation));
+        if let Some(fragments) = self.reduced_fragments() {
+            for (position, points) in points.iter_mut().enumerate().filter(|(_, points)| **points > 0) {
+                let rows = fragments.points_in(position, range).min(*points as usize) as u32;
+                if let Some(bytes) = text_bytes.get_mut(position) {
+                    *bytes = bytes.div_ceil(u64::from(*points)) * u64::from(rows);
+                }
+                *points = rows;
+            }
+        }
+        self.points = points;
+        self.text_bytes = text_bytes;
+        self.extent = extent.unwrap_or(range).intersect(range);
+        Ok(())
+    }
+
+    /// As [`BlockList::visit`], without the fragments beyond the cutoffs. `position_of` leads from a position in
+    /// `series` to that in the selection.
+    fn visit(
+        &self,
+        snapshot: &Snapshot,
+        series: &[u32],
+        position_of: impl Fn(usize) -> usize,
+        range: Interval,
+        mut visit: impl FnMut(BlockMatch),
+    ) -> Result<()> {
+        let mut admitted = Vec::new();
+        self.blocks.visit(snapshot, series, range, |block| {
+            if let Some((cutoffs, _)) = &self.cutoffs {
+                admitted.clear();
+                admitted.extend(block.pairs.iter().copied().filter(|&(position, entry)| {
+                    cutoffs.admits(position_of(position as usize), block.directory.timeline_of(entry as usize).extent)
+                }));
+                visit(BlockMatch { pairs: &admitted, ..block });
+            } else {
+                visit(block);
+            }
+            self.context.check()
+        })
+    }
+
+    /// The fragments, if they are kept and fewer rows are read of them than they have.
+    fn reduced_fragments(&self) -> Option<&Fragments> {
+        let (fragments, _) = self.kept.as_ref()?;
+        (fragments.has_summary_rows() || self.demand.edge().is_some()).then_some(fragments)
+    }
+
+    /// Whether headers alone show that a series has points. Then none need be read, and it counts as having none.
+    pub(crate) fn is_proven(&self, position: usize) -> bool {
+        self.proven.contains(self.series[position])
     }
 
     /// An estimate of a series' points, which is zero only if it has none.
@@ -97,14 +201,21 @@ impl SeriesSelection {
     /// Ascending times that cut a series into pieces that weigh up to about twice `weight`.
     pub(crate) fn cuts(&self, snapshot: &Snapshot, position: usize, weight: u64) -> Result<Vec<i64>> {
         let mut fragments = Vec::new();
-        self.blocks.visit(snapshot, &self.series[position..=position], self.range, |block| {
-            let entry = block.pairs[0].1 as usize;
-            let timeline = block.directory.timeline_of(entry);
-            let points = timeline.points_in(self.range);
-            let weight = points as u64 + block.directory.text_bytes(entry, points) / WEIGHT_BYTES;
-            fragments.push((timeline.extent.intersect(self.range), weight));
-            self.context.check()
-        })?;
+        if let Some(reduced) = self.reduced_fragments() {
+            let row_weight = 1 + self.text_bytes_per_point(position) as u64 / WEIGHT_BYTES;
+            let weigh = |(extent, rows): (Interval, usize)| (extent.intersect(self.range), rows as u64 * row_weight);
+            fragments.extend(reduced.sizes(position, self.range).map(weigh));
+        } else {
+            let weigh = |block: BlockMatch| {
+                for &(_, entry) in block.pairs {
+                    let timeline = block.directory.timeline_of(entry as usize);
+                    let points = timeline.points_in(self.range);
+                    let weight = points as u64 + block.directory.text_bytes(entry as usize, points) / WEIGHT_BYTES;
+                    fragments.push((timeline.extent.intersect(self.range), weight));
+                }
+            };
+            self.visit(snapshot, &self.series[position..=position], |_| position, self.range, weigh)?;
+        }
         Ok(cut_by_weight(&fragments, weight))
     }
 
@@ -122,7 +233,9 @@ impl SeriesSelection {
             Some((fragments, _)) => (fragments, positions),
             None => {
                 let series: Vec<u32> = positions.iter().map(|&position| self.series[position]).collect();
-                found = Fragments::find(snapshot, &self.blocks, &series, range)?;
+                let mut builder = FragmentsBuilder::new(&self.blocks, &series, range, &self.demand);
+                self.visit(snapshot, &series, |at| positions[at], range, |block| builder.add(block))?;
+                found = builder.finish();
                 renumbered = (0..series.len()).collect();
                 (&found, &renumbered[..])
             }
@@ -134,7 +247,10 @@ impl SeriesSelection {
         self.context.reserve_cells(expected_points, 2)?;
         let options = ReadOptions { range, with_values, expected_points, context: Some(&self.context) };
         let families = own_positions.iter().map(|&position| fragments.family_and_type(position)).collect();
-        Ok(SelectedPoints { points: fragments.read(snapshot, own_positions, options)?, families })
+        let points = fragments.read(snapshot, own_positions, options)?;
+        let has_weights = self.demand.has_weights() && (self.kept.is_none() || fragments.has_summary_rows());
+        let weights = has_weights.then(|| fragments.weights(own_positions, &points));
+        Ok(SelectedPoints { points, families, weights })
     }
 }
 

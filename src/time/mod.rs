@@ -40,6 +40,11 @@ impl Interval {
         self.start <= time && time < self.stop
     }
 
+    /// Whether it has all the times of `other`, which is not empty.
+    pub(crate) fn covers(self, other: Interval) -> bool {
+        self.start <= other.start && other.stop <= self.stop
+    }
+
     /// The times that lie in both.
     pub(crate) fn intersect(self, other: Interval) -> Interval {
         Interval { start: self.start.max(other.start), stop: self.stop.min(other.stop) }

@@ -14,7 +14,7 @@ use crate::diagnostic::{Error, Result, invalid};
 use crate::engine::ViewErrors;
 use crate::frame::{Frame, TIME, merge_equal_keys};
 use crate::points::{Batch, Repeats};
-use crate::provider::{Loaded, Provider, ScanRequest, SeriesSet, SpooledSeries, United};
+use crate::provider::{Demand, Loaded, Provider, ScanRequest, SeriesSet, SpooledSeries, United};
 use crate::store::{Snapshot, Store};
 use crate::time::MINUTE;
 
@@ -65,6 +65,10 @@ fn outdated(
 }
 
 impl Provider for ViewProvider {
+    fn keeps_summaries(&self) -> bool {
+        true
+    }
+
     fn scan(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
         self.stored_and_fresh(request).map_err(|error| match self.errors {
             ViewErrors::WithCause => error,
@@ -84,7 +88,8 @@ impl ViewProvider {
         let Some((query, parts)) = outdated(&view, &self.store, &snapshot, self.errors, context)? else {
             return stored.scan(request);
         };
-        let request = ScanRequest { needs_time: true, needs_value: true, ..request.clone() };
+        // Stale rows are taken out one by one, so none may stand for others.
+        let request = ScanRequest { needs_time: true, needs_value: true, demand: Demand::All, ..request.clone() };
         let parts: Vec<ViewPart> = parts.iter().filter_map(|part| part.within(request.range)).collect();
         let meter = InputMeter { store: &self.store, view: &view, reach: &query.reach, context };
         let sets = [stored.scan(&request)?, compute(&query, &parts, &meter, &request)?];

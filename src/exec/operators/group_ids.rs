@@ -1,6 +1,6 @@
 //! Finds which rows of a frame belong to one row of a grouped result, without moving them.
 
-use crate::exec::accumulator::Accumulator;
+use crate::frame::accumulator::Accumulator;
 use crate::frame::{Column, Frame, KeyEquality, Ranks, Role, offsets_of};
 
 /// Rows have the same group id if they agree in all the columns of a frame. Series on one time grid have the same rows, so

@@ -1,6 +1,7 @@
 //! The interface between a plan and whatever holds a bucket. Plans name providers and providers are offered plans,
 //! so it stands here. The providers themselves are in `crate::provider` and `crate::store`.
 
+mod demand;
 mod remote;
 mod scan;
 mod writer;
@@ -11,6 +12,7 @@ use super::Plan;
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::frame::Frame;
+pub(crate) use demand::{Demand, Edge, WEIGHT};
 pub(crate) use remote::{Remote, RemoteQuery};
 pub(crate) use scan::{ScanRequest, SeriesSet};
 pub(crate) use writer::{BucketWriter, StagedWrite, StagedWrites, WriteRequest, Written};
@@ -40,6 +42,11 @@ pub(crate) trait Provider: Send + Sync {
 
     /// Whether a scan may have to go through rows that it does not select, so that several are best made as one.
     fn reads_unselected_rows(&self) -> bool {
+        false
+    }
+
+    /// Whether a scan can gain from [`ScanRequest::demand`]. Otherwise it is always asked for all rows.
+    fn keeps_summaries(&self) -> bool {
         false
     }
 

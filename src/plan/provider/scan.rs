@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 
+use super::Demand;
 use crate::context::{Context, POINT_BYTES};
 use crate::diagnostic::Result;
 use crate::expr::{Expr, Rows};
@@ -25,6 +26,8 @@ pub(crate) struct ScanRequest {
     pub needs_value: bool,
     /// Whether a series that has numbers of several types is read as floats. Otherwise that is an error.
     pub widens_numbers: bool,
+    /// The rows that matter. Giving all the others too is never wrong.
+    pub demand: Demand,
     pub context: Context,
 }
 
@@ -38,6 +41,7 @@ impl Scan {
             needs_time: self.columns.contains(TIME),
             needs_value: self.columns.contains(VALUE),
             widens_numbers: self.widens_numbers,
+            demand: self.demand.clone(),
             context: context.clone(),
         }
     }
@@ -53,6 +57,7 @@ impl ScanRequest {
             needs_time: true,
             needs_value: true,
             widens_numbers: false,
+            demand: Demand::All,
             context: context.clone(),
         }
     }
@@ -94,6 +99,11 @@ pub(crate) trait SeriesSet: Send + Sync {
 
     /// An estimate of a series' rows in the requested range, and an interval that holds all of their times.
     fn size(&self, series: u32) -> (usize, Interval);
+
+    /// Whether a series is known to have a row in the requested range, without reading it.
+    fn is_known_to_have_rows(&self, _series: u32) -> bool {
+        false
+    }
 
     /// An estimate of the bytes that one row of a series takes when it is read, with the text of a string.
     fn row_bytes(&self, _series: u32) -> usize {

@@ -5,6 +5,7 @@ mod pruning;
 mod pushdown;
 mod remote;
 mod sorts;
+mod summaries;
 
 use std::sync::Arc;
 
@@ -22,6 +23,9 @@ const INSERT_SORTS: &str = "insert-sorts";
 /// The evaluator applies this one, as it meets the helper functions of a translation.
 pub(crate) const HELPER_KERNELS: &str = "helper-kernels";
 
+/// Functions that scan a bucket by themselves heed this one too.
+pub(crate) const USE_SUMMARIES: &str = "use-summaries";
+
 /// The rules, in the order in which they are applied.
 const RULES: &[(&str, Rule)] = &[
     ("push-down", |roots| rewrite(roots, pushdown::push_down)),
@@ -32,6 +36,7 @@ const RULES: &[(&str, Rule)] = &[
     ("prune-columns", pruning::prune),
     ("fuse-groups", |roots| rewrite(roots, fusion::fuse_groups)),
     ("remote-queries", remote::offer_to_providers),
+    (USE_SUMMARIES, |roots| rewrite(roots, summaries::use_summaries)),
 ];
 
 /// Which rules are on. By default all are.

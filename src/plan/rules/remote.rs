@@ -1,4 +1,4 @@
-//! Offers each provider the largest sub-plans that read only from it. It comes last, so that providers see ranges and
+//! Offers each provider the largest sub-plans that read only from it. It comes late, so that providers see ranges and
 //! predicates in their scans, and windows and groups fused into their aggregates.
 
 use std::sync::Arc;

@@ -7,9 +7,8 @@ use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::eval::{Builtin, Call};
 use crate::frame::{Array, Column, FIELD, Frame, MEASUREMENT, Name, START, STOP, VALUE};
-use crate::plan::{Limit, Node, Op, Scan, Transform, optimize};
-use crate::provider::ScanRequest;
-use crate::time::Interval;
+use crate::plan::{Limit, Node, Op, Scan, Transform, USE_SUMMARIES, optimize};
+use crate::provider::{Demand, ScanRequest};
 use crate::value::{Effects, Value};
 
 /// The builtins of `influxdata/influxdb/schema`.
@@ -30,10 +29,12 @@ fn list(call: &Call) -> Result<Value> {
     let tests_field = matches!(&input.op, Op::Filter(filter) if filter.predicate.reads(0).contains(FIELD));
     let listing = TagListing { tag, tests_field };
     if let Op::Scan(scan) = &optimize(std::slice::from_ref(&input), &call.evaluator.rules)[0].op
-        && let Some(range) = scan.range
+        && scan.range.is_some()
     {
-        let (scan, detail) = (scan.clone(), format!("from the series keys of {}", scan.bucket));
-        let source = Transform::source(move |context| listing.table(|tag| from_keys(&scan, range, tag, context)));
+        let detail = format!("from the series keys of {}", scan.bucket);
+        let uses_summaries = call.evaluator.rules.is_on(USE_SUMMARIES) && scan.provider.keeps_summaries();
+        let scan = Scan { demand: if uses_summaries { Demand::Any } else { Demand::All }, ..scan.clone() };
+        let source = Transform::source(move |context| listing.table(|tag| from_keys(&scan, tag, context)));
         return call.node(source.detail(detail), Vec::new());
     }
     let first_rows = Op::Limit(Limit { count: 1, offset: 0, from_end: false });
@@ -85,21 +86,21 @@ fn present(frames: &[Frame], tag: Option<&str>) -> BTreeSet<Name> {
     found.into_iter().map(Name::from).collect()
 }
 
-fn from_keys(scan: &Scan, range: Interval, tag: Option<&str>, context: &Context) -> Result<BTreeSet<Name>> {
-    let everything = ScanRequest::everything(context);
-    let request =
-        ScanRequest { range, predicate: scan.predicate.clone(), needs_time: false, needs_value: false, ..everything };
+fn from_keys(scan: &Scan, tag: Option<&str>, context: &Context) -> Result<BTreeSet<Name>> {
+    let request = ScanRequest { hint: None, needs_time: false, needs_value: false, ..scan.request(context) };
     let set = scan.provider.clone().scan(&request)?;
     let mut candidates: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
     let tables = set.keys().iter().flat_map(|frame| (0..frame.tables()).map(move |table| (frame, table)));
     for (series, (frame, table)) in (0..).zip(tables) {
         entries(frame, table, tag).for_each(|entry| candidates.entry(entry).or_default().push(series));
     }
-    let (mut found, mut attempts) = (BTreeSet::new(), 1);
+    let known = candidates.extract_if(.., |_, series| series.iter().any(|&it| set.is_known_to_have_rows(it)));
+    let mut found: BTreeSet<Name> = known.map(|(entry, _)| entry.into()).collect();
+    let mut attempts = 1;
     while !candidates.is_empty() {
         let next = candidates.values_mut().flat_map(|series| series.drain(series.len().saturating_sub(attempts)..));
         let witnesses = Vec::from_iter(next.collect::<BTreeSet<u32>>());
-        let read = |series| Ok(present(&set.read(series, range)?, tag));
+        let read = |series| Ok(present(&set.read(series, request.range)?, tag));
         found.extend(context.parallel(witnesses.chunks(256).collect(), read)?.into_iter().flatten());
         candidates.retain(|entry, series| !series.is_empty() && !found.contains(*entry));
         attempts *= 4;

@@ -4,7 +4,7 @@ mod to;
 
 use crate::diagnostic::{Error, ErrorKind, Result, invalid};
 use crate::eval::{Builtin, Call, Package};
-use crate::frame::{Array, Cell, Column, Frame, Name, Names, Type, VALUE};
+use crate::frame::{Array, Cell, Column, Frame, Name, Type, VALUE};
 use crate::plan::{Limit, Node, Op, Plan, Scan, Transform};
 use crate::store::{ORGANIZATION_ID, bucket_id, unknown_bucket};
 use crate::time::Interval;
@@ -100,19 +100,7 @@ fn read(call: &Call) -> Result<Plan> {
             Transform { is_lookup: true, ..Transform::source(lookup).detail(format!("the lookup table {bucket}")) };
         return Node::new(rows.into(), Vec::new(), call.site);
     }
-    Node::new(
-        Op::Scan(Scan {
-            bucket,
-            provider,
-            range: None,
-            predicate: None,
-            hint: None,
-            columns: Names::ALL,
-            widens_numbers: false,
-        }),
-        Vec::new(),
-        call.site,
-    )
+    Node::new(Op::Scan(Scan::new(bucket, provider)), Vec::new(), call.site)
 }
 
 fn buckets(call: &Call) -> Result<Value> {

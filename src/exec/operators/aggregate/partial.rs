@@ -1,7 +1,7 @@
 //! Aggregates in two steps, for groups and series too large to hold. The first step reduces each batch of input
 //! where it lies, so no rows are merged; the second aggregates what is left.
 //!
-//! A partial sum, count or mean is a row with two [accumulators'](crate::exec::accumulator) states: a sum and a count.
+//! A partial sum, count or mean is a row with two [accumulators'](crate::frame::accumulator) states: a sum and a count.
 //! A selector's partial aggregate is the rows that it may still pick.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,14 +9,14 @@ use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 
-use super::reducers::{reduce, zeroed};
+use super::reducers::{RowCounter, reduce};
 use super::whole::{aggregate, refuse_key_column};
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::exec::accumulator::{FloatSum, GreatestWord, IntegerSum};
 use crate::exec::operators::group::{group, groupable};
 use crate::exec::operators::group_ids::GroupIds;
 use crate::exec::operators::segments::Segments;
+use crate::frame::accumulator::{FloatSum, GreatestWord, IntegerSum};
 use crate::frame::{Array, Column, Data, Frame, NO_ROW, Name, Role, Type, float_order, int_order, merge_equal_keys};
 use crate::plan::{Aggregate, CustomReducer, Group, Reduced, Reducer, Window};
 
@@ -42,11 +42,10 @@ pub(crate) fn partial_aggregate(frame: &Frame, spec: &Aggregate, context: &Conte
         None => (frame.clone(), frame.ranges().collect(), (0..=frame.tables()).collect(), None),
     };
     let values = frame.column(&spec.column).map(|column| frame.expand(column));
+    let counter = RowCounter::of(&frame);
     let count = |rows: &std::ops::Range<usize>| match (&spec.reducer, &values) {
-        (Reducer::Count, _) => rows.len() as i64,
-        (_, Some(values)) => {
-            (rows.len() - values.nulls().map_or(0, |it| it.slice(rows.start, rows.len()).null_count())) as i64
-        }
+        (Reducer::Count, _) => counter.count(rows, None),
+        (_, Some(values)) => counter.count(rows, values.nulls()),
         (_, None) => 0,
     };
     let counts = Array::from(stretches.iter().map(count).collect::<Vec<_>>());
@@ -106,9 +105,9 @@ fn merge_states(frame: &Frame, spec: &Aggregate) -> Frame {
     let ids = group_ids(frame, row_keys.into_iter().map(|key| Column::row(key.name.clone(), frame.expand(key))), spec);
     let total = |column: &Column| {
         column.with_array(match column.array.data() {
-            Data::Float(values) => ids.accumulate::<FloatSum>(&zeroed(values, &column.array)).into(),
+            Data::Float(values) => ids.accumulate::<FloatSum>(&column.array.zeroed(values)).into(),
             _ => {
-                let words = zeroed(column.array.words().unwrap_or_default(), &column.array);
+                let words = column.array.zeroed(column.array.words().unwrap_or_default());
                 Data::from_words(column.ty(), ids.accumulate::<IntegerSum>(&words)).into()
             }
         })
@@ -161,7 +160,7 @@ fn extremes_only(frame: &Frame, row_keys: impl IntoIterator<Item = Column>, spec
         Data::Int(values) => values.iter().map(|&value| int_order(value) ^ flip).collect(),
         _ => return Ok(frame.clone()),
     };
-    let (scores, ids) = (zeroed(&scores, &values), group_ids(frame, row_keys, spec));
+    let (scores, ids) = (values.zeroed(&scores), group_ids(frame, row_keys, spec));
     let best = ids.spread(&ids.accumulate::<GreatestWord>(&scores));
     Ok(frame.filter(&BooleanBuffer::collect_bool(frame.rows(), |row| scores[row] == best[row])))
 }

@@ -1,6 +1,6 @@
 //! PromQL's accumulators. They serve both the sliding windows of one series and the series of a group.
 
-use crate::exec::accumulator::Accumulator;
+use crate::frame::accumulator::Accumulator;
 
 /// An accumulator of floats whose state is a few floats, and so can be kept in columns.
 pub(crate) trait FloatAccumulator: Accumulator<Value = f64, State: AsRef<[f64]> + AsMut<[f64]>> {}
@@ -140,7 +140,7 @@ mod tests {
 
     #[test]
     fn states_merge_wherever_values_are_cut() {
-        assert_cuts_do_not_matter::<crate::exec::accumulator::FloatSum>(40.0);
+        assert_cuts_do_not_matter::<crate::frame::accumulator::FloatSum>(40.0);
         assert_cuts_do_not_matter::<CompensatedSum>(40.0);
         assert_cuts_do_not_matter::<CompensatedMean>(5.0);
         assert_cuts_do_not_matter::<ValueCount<true>>(8.0);

@@ -16,11 +16,11 @@ use super::spill::{BY_GROUP, apply_by_group};
 use super::steps::{overlaps, parameter_at, timeline};
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::exec::accumulator::Accumulator;
 use crate::exec::operator::{Operator, Strategy};
 use crate::exec::operators::operator_for;
 use crate::exec::step::Step;
 use crate::exec::stream::Stream;
+use crate::frame::accumulator::Accumulator;
 use crate::frame::{Chunks, Frame, Names, TIME, VALUE, float_order, offsets_of};
 use crate::plan::{AcrossSeries, GroupFunction, Op, StepParameter, Transform};
 

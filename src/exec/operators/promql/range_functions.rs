@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::accumulators::{CompensatedMean, CompensatedSum, Extreme, ValueCount, Variance};
 use super::formulas::{differs, instant_change, quantile, quantile_of, seconds, seconds_between, smooth};
 use super::windows::{StepWindows, slide};
-use crate::exec::accumulator::Accumulator;
+use crate::frame::accumulator::Accumulator;
 use crate::frame::float_order;
 use crate::plan::RangeFunction;
 
