@@ -1,4 +1,4 @@
-//! A bounded cache of decoded items. What it holds never changes, so nothing is ever invalidated.
+//! A bounded cache of decoded items. What it holds stays true, so nothing is ever invalidated.
 //!
 //! Invariant: all that it holds beyond a few blocks is reserved from the memory pool.
 
@@ -105,6 +105,29 @@ impl ItemCache {
     pub(crate) fn grow_to(&self, bytes: usize) {
         let mut generations = self.0.lock();
         generations.wanted = generations.wanted.max(bytes);
+    }
+
+    /// The value at `key`, if it is held.
+    pub(crate) fn peek<T: Any + Send + Sync>(&self, key: CacheKey) -> Option<Arc<T>> {
+        self.0.lock().find(key)?.downcast().ok()
+    }
+
+    /// Holds `value`, which takes so many `bytes`, in the place of any other at `key`.
+    pub(crate) fn replace<T: Any + Send + Sync>(&self, key: CacheKey, value: T, bytes: usize) {
+        let mut generations = self.0.lock();
+        let former = generations.young.remove(&key).or_else(|| generations.old.remove(&key));
+        generations.bytes -= former.as_ref().map_or(0, |(_, bytes)| *bytes);
+        generations.insert(key, Arc::new(value), bytes + ENTRY_BYTES);
+        // Other threads need not wait while a large value is freed.
+        drop(generations);
+        drop(former);
+    }
+
+    /// The keys of all that it holds.
+    #[cfg(test)]
+    pub(crate) fn keys(&self) -> Vec<CacheKey> {
+        let generations = self.0.lock();
+        generations.young.keys().chain(generations.old.keys()).copied().collect()
     }
 
     /// `load` gives the value and its size in bytes.

@@ -8,7 +8,7 @@ use roaring::RoaringBitmap;
 
 use super::database::{ItemAddress, ItemKind};
 use super::encoding::{bitmap, bitmap_bytes, decode};
-use super::{Bucket, Region, Snapshot, Transaction};
+use super::{Region, Transaction};
 use crate::diagnostic::Result;
 use crate::time::Interval;
 
@@ -70,7 +70,8 @@ struct StoredHeader {
 }
 
 impl BlockHeader {
-    fn from_bytes(bytes: &[u8]) -> Result<BlockHeader> {
+    /// Reads a stored header.
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<BlockHeader> {
         let stored: StoredHeader = decode(bytes)?;
         let mut series = bitmap(&stored.series)?;
         if series.is_empty() {
@@ -146,22 +147,6 @@ impl BlockHeader {
         deletion.sequence > self.clean
             && deletion.range.intersect(self.extent()) == self.extent()
             && self.series.is_subset(&deletion.series)
-    }
-}
-
-impl Snapshot {
-    /// A bucket's blocks, oldest first.
-    pub(super) fn headers(&self, bucket: &Bucket) -> Result<Arc<Vec<BlockHeader>>> {
-        /// About what a bitmap takes in memory beyond its stored size.
-        const BITMAP_BYTES: usize = 128;
-        self.cache().get((ItemAddress(bucket.id, ItemKind::Header, 0), self.sequence), || {
-            let stored = self.items(bucket.id, ItemKind::Header, 0..=i64::MAX)?;
-            let mut headers = stored.iter().map(|it| BlockHeader::from_bytes(&it.1)).collect::<Result<Vec<_>>>()?;
-            headers.sort_by_key(|header| (header.run, header.position));
-            let bitmaps: usize = headers.iter().map(|it| BITMAP_BYTES + it.series.serialized_size()).sum();
-            let bytes = size_of_val(&headers[..]) + bitmaps;
-            Ok((headers, bytes))
-        })
     }
 }
 

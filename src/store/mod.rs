@@ -38,6 +38,7 @@ mod fragments;
 mod header;
 mod health;
 mod index;
+mod header_list;
 mod keys;
 mod lock;
 mod lookup;

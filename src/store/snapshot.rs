@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prost::Message;
-use rusqlite::{Connection, Params, Row};
+use rusqlite::{Connection, Params, Row, TransactionState};
 
 use super::Store;
 use super::cache::ItemCache;
@@ -50,6 +50,12 @@ impl Snapshot {
     /// Every change that the snapshot holds has a number up to this one, and every later change a higher one.
     pub(crate) fn sequence(&self) -> i64 {
         self.sequence
+    }
+
+    /// Whether it belongs to a transaction, and so may see what is not committed.
+    pub(super) fn is_writing(&self) -> bool {
+        let state = self.connection.as_ref().map(|it| it.lock().transaction_state(None::<&str>));
+        !matches!(state, None | Some(Ok(TransactionState::None | TransactionState::Read)))
     }
 
     pub(super) fn cache(&self) -> &Arc<ItemCache> {

@@ -7,6 +7,7 @@ mod faults;
 mod flux;
 mod model;
 mod series;
+mod summaries;
 mod transactions;
 mod types;
 
