@@ -27,6 +27,7 @@ export URL TOKEN READ_TOKEN
 
 failed=0
 python tests/clients/influxdb_python.py || failed=1
+python tests/clients/influxdb_version_1.py || failed=1
 NODE_PATH="$TOOLS/js/node_modules" node --test-reporter=spec tests/clients/influxdb_javascript.cjs || failed=1
 "$TOOLS/go/client.test" -test.v || failed=1
 python tests/clients/prometheus_tools.py || failed=1
