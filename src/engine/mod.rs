@@ -43,7 +43,9 @@ pub(crate) use test_data::TestBucket;
 
 // What the front ends need from the modules beneath the engine, which they do not use themselves.
 pub(crate) use crate::eval::{BucketInfo, Permissions};
+pub(crate) use crate::provider::Written;
 pub(crate) use crate::provider::files::{DEMO, Dataset, Import};
+pub(crate) use crate::stdlib::secret_names;
 pub(crate) use crate::stdlib::testing::FAILURES as TEST_FAILURES;
 pub(crate) use crate::store::{Bucket as StoredBucket, ORGANIZATION_ID, WriteOptions, bucket_id};
 

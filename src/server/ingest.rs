@@ -15,9 +15,8 @@ use super::work::blocking_here;
 use super::{Limits, ServerState};
 use crate::context::{Context, Resources};
 use crate::diagnostic::{Error, Result};
-use crate::engine::{BucketAction, Catalog, WriteOptions};
+use crate::engine::{BucketAction, Catalog, WriteOptions, Written};
 use crate::points::Batch;
-use crate::provider::Written;
 
 /// What the store allocates to sort, encode and index a batch.
 const BYTES_PER_POINT: usize = 32;

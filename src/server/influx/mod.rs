@@ -22,8 +22,7 @@ use super::ServerState;
 use super::failure::Outcome;
 use super::health::{health, ready};
 use super::request::Parameters;
-use crate::engine::{Engine, ORGANIZATION_ID};
-use crate::stdlib::secret_names;
+use crate::engine::{Engine, ORGANIZATION_ID, secret_names};
 
 const ORGANIZATION: &str = "millrace";
 
