@@ -7,7 +7,7 @@ mod series;
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use super::ServerState;
 use super::body::Document;
 use super::failure::{Failure, Outcome};
+use super::health::check_store;
 use super::reply::{self, Reply};
 use super::request::Parameters;
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -38,10 +39,13 @@ const PROMETHEUS_VERSION: &str = "3.5.0";
 
 /// The probes, which need no token.
 pub(super) fn open() -> Router<Arc<ServerState>> {
-    let probes = Router::new()
-        .route("/-/healthy", get("Prometheus Server is Healthy.\n"))
-        .route("/-/ready", get("Prometheus Server is Ready.\n"));
+    let probes =
+        Router::new().route("/-/healthy", get("Prometheus Server is Healthy.\n")).route("/-/ready", get(ready));
     probes.clone().nest("/prom/{bucket}", probes)
+}
+
+async fn ready(State(shared): State<Arc<ServerState>>) -> Outcome<&'static str> {
+    check_store(&shared).await.map(|()| "Prometheus Server is Ready.\n")
 }
 
 pub(super) fn reading() -> Router<Arc<ServerState>> {

@@ -184,6 +184,20 @@ fn probes_need_no_token() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_server_without_its_store_is_alive_but_not_ready() {
+    let engine = super::fixture::engine();
+    let file = engine.store().directory().unwrap().join("store.db");
+    let server = super::fixture::start_with(engine, |_| {});
+    server.write("b", "m v=1 1").expect(204);
+    let elsewhere = file.with_extension("moved");
+    std::fs::rename(&file, &elsewhere).unwrap();
+    super::fixture::wait_for(|| server.get("/-/ready").status == 503);
+    server.get("/-/healthy").expect(200);
+    std::fs::rename(&elsewhere, &file).unwrap();
+}
+
+#[test]
 fn events_keep_every_row_or_none() {
     let server = start();
     let hit = "{\"timestamp\": \"1970-01-01T00:00:01Z\", \"page\": \"/\", \"ms\": 5}\n";
