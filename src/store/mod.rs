@@ -5,7 +5,7 @@
 //!
 //! | Job | Modules, from the caller down |
 //! |---|---|
-//! | Read | `provider`, `matcher`, `postings`, `keys`, `selection`, `fragments`, `block`, `chunk` |
+//! | Read | `provider`, `matcher`, `postings`, `keys`, `selection`, `header_list`, `block_list`, `fragments`, `block`, `chunk` |
 //! | Read less | `edge`, `shortcut`, `summary`, `calendar` |
 //! | Write a batch | `write`, `queue`, `sorted`, `admit`, `series_cache`, `lookup`, `field_types`, `pack` |
 //! | Write any amount | `writer`, `staging`, `bulk`, `pending` |

@@ -136,5 +136,5 @@ fn cardinality(call: &Call) -> Result<Value> {
         let count: usize = inputs[0].iter().map(Frame::rows).sum();
         Ok(vec![Frame::single_rows(vec![Column::row(VALUE, vec![count as i64])], 1)])
     };
-    call.node(Transform::new(count).reading([VALUE]), vec![series, anchor])
+    call.node(Transform::new(count).reading([VALUE; 0]), vec![series, anchor])
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
+use super::durability::{VERSION_1, VERSION_2, store_of};
 use super::{context, engine_on, write};
 use crate::Engine;
 use crate::context::{Cancel, Context};
@@ -277,6 +278,37 @@ fn the_last_value_is_sought_past_staleness_markers() {
         scenario.write("a", steps, oddity);
         assert_eq!(rows(&engine, &format!("{} |> last()", from(range))), scenario.expected(range).1);
     }
+}
+
+#[test]
+fn blocks_of_older_formats_give_the_same_answers() {
+    for bytes in [VERSION_1, VERSION_2] {
+        let directory = tempfile::tempdir().unwrap();
+        let store = store_of(bytes, directory.path());
+        let (engine, plain) = (engine_on(&store), without_summaries(&store));
+        for bucket in store.snapshot().unwrap().buckets().unwrap() {
+            for steps in ["first()", "last()", "count()", "limit(n: 2)", "tail(n: 1)"] {
+                let script = format!(r#"from(bucket: "{}") |> range(start: 0) |> {steps}"#, bucket.name);
+                assert_eq!(run_on(&engine, &script), run_on(&plain, &script), "{script}");
+            }
+        }
+    }
+}
+
+#[test]
+fn expired_points_are_in_no_summary() {
+    let (store, now) = (Store::temporary().unwrap(), crate::time::wall_clock());
+    // Retention ends in the gap between the two halves, which lie in one fragment.
+    let times = (0..700).flat_map(|step| [now - 3 * HOUR + step, now - HOUR + step]);
+    write(&store, "b", &times.map(|time| format!("m x={}i {time}\n", (now - time - 1) / HOUR)).collect::<String>());
+    store.compact(Effort::Full, &context()).unwrap();
+    let answer = |reducer: &str| {
+        let script = format!(r#"from(bucket: "b") |> range(start: 0) |> {reducer}() |> keep(columns: ["_value"])"#);
+        rows(&engine_on(&store), &script).concat()
+    };
+    assert_eq!(["count", "max", "first"].map(answer), ["Int(1400)", "Int(2)", "Int(2)"]);
+    store.transact(|it| it.set_retention("b", Some(2 * HOUR))).unwrap();
+    assert_eq!(["count", "max", "first"].map(answer), ["Int(700)", "Int(0)", "Int(0)"]);
 }
 
 #[test]
