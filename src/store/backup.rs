@@ -39,7 +39,6 @@ impl Store {
         }
         let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let draft = new_draft(folder)?;
-        draft.as_file().lock()?;
         let mut writer = ArchiveWriter::new(draft.as_file())?;
         let buckets = self.read_entries(context, &mut |entry| match entry.damage() {
             Some(what) => Err(damaged(format!("{what} fails its checksum"))),

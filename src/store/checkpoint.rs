@@ -7,11 +7,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ffi};
+use rusqlite::Connection;
 
 use super::Store;
 use super::database::Database;
 use super::disk::DiskUsage;
+use super::raw::flush_file;
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
 
@@ -80,6 +81,7 @@ impl Database {
         if let Some(lost) = self.lost_file().filter(|lost| !lost.is_removed_log()) {
             return Err(lost.into());
         }
+        self.check_not_overwritten(connection)?;
         if !self.usage(Some(connection))?.can_copy_log(0) {
             return Ok(false);
         }
@@ -102,6 +104,8 @@ impl Database {
                 return Err(self.keep_log_for_restart());
             }
         }
+        // This notes how far the file has got.
+        self.check_file_clock(connection, i64::MAX)?;
         Ok(!after.is_blocked)
     }
 
@@ -191,18 +195,5 @@ impl Store {
             std::thread::sleep(READER_POLL);
         }
         Ok(())
-    }
-}
-
-/// Flushes the database's file, and says whether that worked. SQLite's own handle must be used: closing another would
-/// drop its locks.
-fn flush_file(connection: &mut Connection) -> bool {
-    let mut file: *mut ffi::sqlite3_file = std::ptr::null_mut();
-    // SAFETY: the connection is open and used by this thread alone, and it owns `file` for as long.
-    unsafe {
-        let request = ffi::SQLITE_FCNTL_FILE_POINTER;
-        ffi::sqlite3_file_control(connection.handle(), c"main".as_ptr(), request, (&raw mut file).cast());
-        let flush = file.as_ref().and_then(|file| file.pMethods.as_ref()?.xSync);
-        flush.is_some_and(|flush| flush(file, ffi::SQLITE_SYNC_NORMAL) == ffi::SQLITE_OK)
     }
 }

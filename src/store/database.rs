@@ -12,6 +12,7 @@ use super::checkpoint::CheckpointState;
 use super::encoding::damaged;
 use super::files::{DirectoryLock, LostFile, OpenFiles, new_draft};
 use super::lock::{LOCK_POLL, LockWatch, locked_out};
+use super::raw::{FileClock, check_log_header};
 use crate::diagnostic::{Error, ErrorKind, Result, invalid};
 
 pub(crate) const FILE_NAME: &str = "store.db";
@@ -57,6 +58,8 @@ pub(crate) struct Database {
     spare: Mutex<Vec<Connection>>,
     /// The files as the first connection found them.
     files: OnceLock<OpenFiles>,
+    /// Only a process that writes follows it.
+    file_clock: OnceLock<Option<FileClock>>,
     pub(super) lock: Arc<LockWatch>,
     pub(super) checkpoints: Mutex<CheckpointState>,
     /// The failure after which this process may neither write nor copy the log.
@@ -136,6 +139,18 @@ impl Database {
     pub(super) fn check_writable(&self) -> Result<()> {
         self.check_flushed()?;
         self.lost_file().map_or(Ok(()), |lost| Err(lost.into()))
+    }
+
+    /// Fails if the database's file was written over. `latest` is at least the number of the latest commit.
+    pub(super) fn check_file_clock(&self, connection: &mut Connection, latest: i64) -> Result<()> {
+        let clock = self.file_clock.get_or_init(|| FileClock::find(connection));
+        clock.as_ref().map_or(Ok(()), |clock| clock.check(connection, latest))
+    }
+
+    /// Fails if the database's file or its log was written over. `connection` must not be writing.
+    pub(super) fn check_not_overwritten(&self, connection: &mut Connection) -> Result<()> {
+        self.check_file_clock(connection, i64::MAX)?;
+        check_log_header(connection)
     }
 
     pub(crate) fn connect_or_create(&self) -> Result<Option<Connection>> {

@@ -3,7 +3,7 @@
 //! Invariant: this module never opens a file that SQLite has open, since closing it would drop SQLite's locks.
 
 use std::fs::File;
-use std::io::ErrorKind::NotFound;
+use std::io::ErrorKind::{InvalidInput, NotFound};
 use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
@@ -82,27 +82,35 @@ pub(super) fn length(path: &Path) -> u64 {
     path.metadata().map_or(0, |metadata| metadata.len())
 }
 
-/// A new file in `directory` that only its owner can read, and that is removed unless it is given a name. Drafts that
-/// killed processes left there are removed first. One that is in use must be locked, or else its directory.
+/// A new file in `directory` that only its owner can read, and that is removed unless it is given a name. It is locked
+/// until it is closed. The drafts there that are not locked were left by killed processes, and are removed first.
 pub(super) fn new_draft(directory: &Path) -> Result<NamedTempFile> {
-    for entry in directory.read_dir().into_iter().flatten().flatten() {
-        let is_draft = entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX);
-        // An empty one may be about to be locked.
-        if is_draft
-            && entry.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
-            && File::open(entry.path()).is_ok_and(|draft| draft.try_lock().is_ok())
+    for entry in directory.read_dir()?.flatten() {
+        if entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && let Ok(draft) = File::open(entry.path())
+            && draft.try_lock().is_ok()
         {
             _ = std::fs::remove_file(entry.path());
         }
     }
-    Ok(tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(directory)?)
+    loop {
+        let draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(directory)?;
+        // Where files cannot be locked, none is removed either.
+        _ = draft.as_file().lock();
+        // Another process may have removed it before it was locked.
+        if draft.path().try_exists()? {
+            return Ok(draft);
+        }
+    }
 }
 
 /// Makes the names in `directory` durable, and its own.
 pub(super) fn flush_directory(directory: &Path) -> Result<()> {
     if cfg!(unix) {
         for folder in directory.canonicalize()?.ancestors().take(2).flat_map(File::open) {
-            folder.sync_all()?;
+            // Some file systems cannot flush a directory.
+            folder.sync_all().or_else(|error| if error.kind() == InvalidInput { Ok(()) } else { Err(error) })?;
         }
     }
     Ok(())

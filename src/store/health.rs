@@ -31,6 +31,7 @@ impl Store {
             let message = format!("another process has locked the store for {}s", held.as_secs());
             return Err(Error::new(ErrorKind::Timeout, message));
         }
+        database.with_connection(|it| database.check_not_overwritten(it))?;
         let usage = self.snapshot()?.disk_usage()?;
         if database.is_full(&usage) {
             return Err(disk_full(&usage));

@@ -11,7 +11,7 @@
 //! | Write any amount | `writer`, `staging`, `bulk`, `pending` |
 //! | Compact | `compactor`, `compact`, `merge`, `index`, `sweep`, `lookup_merge` |
 //! | Keep room on the disk | `reclaim`, `disk`, `checkpoint` |
-//! | Notice faults | `health`, `files`, `lock` |
+//! | Notice faults | `health`, `files`, `raw`, `lock` |
 //! | Back up and restore | `backup`, `restore`, `archive` |
 
 mod admit;
@@ -52,6 +52,7 @@ mod postings;
 mod preview;
 mod provider;
 mod queue;
+mod raw;
 mod reclaim;
 mod region;
 mod restore;

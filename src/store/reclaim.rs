@@ -159,9 +159,10 @@ impl Snapshot {
         effort: Effort,
         memory: usize,
     ) -> Result<Option<Range<usize>>> {
+        let Some(blocks) = choose_merge(headers, effort, memory) else { return Ok(None) };
         let usage = self.disk_usage()?;
         if !usage.is_tight() {
-            return Ok(choose_merge(headers, effort, memory));
+            return Ok(Some(blocks));
         }
         // They are written twice: to the log, and to the file.
         let room = usage.room() / 2;

@@ -60,7 +60,9 @@ impl Store {
         in_use.lock()?;
         restore_token_files(directory, &files)?;
         drop(in_use);
-        lock.install(draft).map(|()| summary)
+        lock.install(draft)?;
+        self.0.database.fill_reserve(&mut self.0.database.usage(None)?);
+        Ok(summary)
     }
 }
 

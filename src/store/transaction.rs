@@ -57,6 +57,7 @@ impl Store {
             self.0.lockouts.fetch_add((error.kind == ErrorKind::Timeout).into(), Relaxed);
         })?;
         database.lock.note_taken();
+        snapshot.with_connection(|it| database.check_file_clock(it, snapshot.sequence))?;
         let mut usage = snapshot.disk_usage()?;
         if self.1 == RoomClaim::Reserve && usage.needs_reserve() {
             database.release_reserve(&mut usage);
@@ -90,6 +91,7 @@ impl Transaction<'_> {
         committed?;
         // Only files that still have their names after the commit are sure to hold it.
         state.database.check_writable()?;
+        self.with_connection(|it| state.database.check_not_overwritten(it))?;
         self.indexes.values_mut().for_each(|index| index.is_uncommitted = false);
         if self.has_changes {
             *state.commits.lock() += 1;

@@ -61,7 +61,7 @@ def killed_runs(command, shim, prepare):
 
 
 def check_leftovers(folder):
-    assert len(list(folder.glob(".*"))) <= 2 + sum(file.stat().st_size == 0 for file in folder.glob(".*"))
+    assert len(list(folder.glob(".*"))) <= 2
     assert all(stat.S_IMODE(file.stat().st_mode) == 0o600 for file in folder.glob("*"))
 
 
@@ -80,7 +80,7 @@ def kill_backups(ledger, scratch, shim):
             check_restored(ledger, acknowledged, restored)
             shutil.rmtree(restored)
     millrace(ledger.directory, "backup", "--overwrite", file)
-    assert [it for it in file.parent.iterdir() if it.stat().st_size] == [file]
+    assert list(file.parent.iterdir()) == [file]
     return file, acknowledged
 
 
@@ -90,32 +90,33 @@ def kill_restores(ledger, file, acknowledged, target, shim):
         check_leftovers(target)
         if not has_finished and not (target / "store.db").exists():
             millrace(target, "restore", file)
-            assert not any(draft.stat().st_size for draft in target.glob(".*"))
+            assert not any(target.glob(".*"))
         check_restored(ledger, acknowledged, target)
 
 
 def restore_pending_blocks(ledger, scratch, shim):
     """The backup is made after an import was killed with blocks pending, in an old bucket and in a new one."""
     lines = scratch / "large.lp"
-    lines.write_text("".join(f"m,batch=-1,host={at % 7} x={at * at}i {at}\n" for at in range(300_000)))
+    lines.write_text("".join(f'm,host={at % 7} s="{random.randbytes(1000).hex()}" {at}\n' for at in range(16_000)))
     for bucket in ("new", "b"):
-        command = ledger.command("--memory-limit", "24MB", "write", "--bucket", bucket, lines)
+        command = ledger.command("--memory-limit", "32MB", "write", "--bucket", bucket, lines)
+        before = pending_blocks(ledger.directory)
         for flush in itertools.count(1):
-            before = claims(ledger.directory)
             assert subprocess.run(command, env={**shim, "KILL_AT_FLUSH": str(flush)}, check=False).returncode < 0
-            if claims(ledger.directory) > before:
+            if pending_blocks(ledger.directory) > before:
                 break
     millrace(ledger.directory, "backup", scratch / "pending.backup")
     millrace(scratch / "pending", "restore", scratch / "pending.backup")
-    assert claims(scratch / "pending") > 0
+    assert pending_blocks(scratch / "pending") > 0
     millrace(scratch / "pending", "bucket", "update", "b", "--retention", "forever")
-    assert claims(scratch / "pending") == 0
+    assert pending_blocks(scratch / "pending") == 0
     check_restored(ledger, ledger.acknowledged, scratch / "pending")
 
 
-def claims(directory):
+def pending_blocks(directory):
+    """Those with data but no header."""
     with closing(sqlite3.connect(Path(directory, "store.db"))) as database:
-        return database.execute("SELECT count(*) FROM items WHERE bucket = 0 AND kind = 9").fetchone()[0]
+        return database.execute("SELECT sum(kind = 5) - sum(kind = 3) FROM items").fetchone()[0]
 
 
 def main():

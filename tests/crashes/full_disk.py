@@ -120,7 +120,6 @@ def free_after_a_restart(saved, ledger, points, way, by_server, is_crowded):
     with small_disk() as disk:
         ledger.directory, ledger.acknowledged = f"{disk}/data", {0}
         millrace(ledger.directory, "restore", saved)
-        millrace(ledger.directory, "bucket", "update", "b", "--retention", "forever")
         if is_crowded:
             # As after the last connection has closed, so that even reading needs room.
             for name in ("store.db-wal", "store.db-shm") if way == "drop" else ():

@@ -40,6 +40,26 @@ fn a_write_fails_once_a_file_is_removed_or_replaced() {
 }
 
 #[test]
+fn a_write_fails_once_a_file_is_written_over() {
+    let store_with = |writes| {
+        let store = Store::temporary().unwrap();
+        (0..writes).for_each(|time| write(&store, "b", &format!("m x=1 {time}")));
+        store.compact(Effort::Full, &context()).unwrap();
+        store
+    };
+    let bytes_of = |store: Store| std::fs::read(store.directory().unwrap().join(FILE_NAME)).unwrap();
+    let (earlier, later) = (bytes_of(store_with(1)), bytes_of(store_with(60)));
+    for (name, bytes) in [(FILE_NAME, earlier), (FILE_NAME, later), (FILE_NAME, vec![]), ("store.db-wal", vec![])] {
+        let store = store_with(30);
+        write(&store, "b", "m x=2 100");
+        std::fs::write(store.directory().unwrap().join(name), bytes).unwrap();
+        let error = store.transact(|it| it.put("key", b"value")).unwrap_err();
+        assert_eq!(error.message, format!("{name} was overwritten while the store was in use"));
+        assert!(store.compact(Effort::Full, &context()).is_err() && store.check_health().is_err());
+    }
+}
+
+#[test]
 fn a_large_bucket_is_unlisted_at_once_and_its_items_go_later() {
     let directory = tempfile::tempdir().unwrap();
     let store = Store::open(directory.path());
