@@ -105,7 +105,7 @@ impl Store {
         let mut deletions = snapshot.regions(&bucket, ItemKind::Deletion, 0)?;
         let is_due = effort == Effort::Full || deletions.len() >= BUSY_DELETIONS;
         deletions.retain(|deletion| is_due && deletion.sequence <= up_to);
-        self.purge(&snapshot, &bucket, &deletions, pass, context)
+        self.using_reserve().purge(&snapshot, &bucket, &deletions, pass, context)
     }
 
     /// Makes one compressed run of the blocks of neighbouring runs.

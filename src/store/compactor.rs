@@ -106,8 +106,8 @@ impl Store {
             if has_commits {
                 full_at = Instant::now() + IDLE;
             }
-            // On a full disk the commit may be the deletion that makes room.
-            let effort = if has_commits && self.is_full() {
+            // On a full disk any commit may be the deletion that makes room, and any try the one that has enough.
+            let effort = if (has_commits || Instant::now() >= full_at) && self.is_full() {
                 Effort::Full
             } else if is_resting {
                 continue;

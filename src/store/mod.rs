@@ -106,7 +106,9 @@ enum RoomClaim {
     /// What is free beyond the room that is kept for deleting.
     #[default]
     Ordinary,
-    /// That room too, since the work frees space.
+    /// All that is free, for compaction.
+    Headroom,
+    /// The reserve too, for work that frees space. Another program may take it meanwhile, so nothing else gets it.
     Reserve,
 }
 

@@ -11,7 +11,7 @@ use super::database::{ItemKind, PAGE_BYTES, let_others_write};
 use super::header::BlockHeader;
 use super::merge::choose_merge;
 use super::pending::PendingBlocks;
-use super::{Bucket, Effort, Snapshot, Store, Transaction};
+use super::{Bucket, Effort, RoomClaim, Snapshot, Store, Transaction};
 use crate::context::Context;
 use crate::diagnostic::Result;
 
@@ -60,7 +60,7 @@ impl Store {
     ) -> Result<()> {
         let store = self.using_reserve();
         let freed = store.free_without_rewriting(effort, context);
-        let compacted = compact_buckets(&store);
+        let compacted = compact_buckets(&Store(self.0.clone(), RoomClaim::Headroom));
         let returned = store.vacuum(effort, context);
         if self.0.database.is_open() {
             self.0.database.fill_reserve(&mut self.disk_usage()?);
@@ -160,10 +160,11 @@ impl Snapshot {
         memory: usize,
     ) -> Result<Option<Range<usize>>> {
         let Some(blocks) = choose_merge(headers, effort, memory) else { return Ok(None) };
-        let usage = self.disk_usage()?;
+        let mut usage = self.disk_usage()?;
         if !usage.is_tight() {
             return Ok(Some(blocks));
         }
+        self.store.0.database.fill_reserve(&mut usage);
         // They are written twice: to the log, and to the file.
         let room = usage.room() / 2;
         let Some(blocks) = choose_merge(headers, effort, memory.min(room as usize)) else { return Ok(None) };

@@ -113,7 +113,7 @@ impl Transaction<'_> {
             self.snapshot.store.0.database.release_reserve(&mut self.usage);
         }
         // Work that may use all the room must still leave a log that can be copied.
-        if self.store.1 == RoomClaim::Reserve && self.usage.is_tight() && self.added_bytes > SMALL_BYTES {
+        if self.store.1 != RoomClaim::Ordinary && self.usage.is_tight() && self.added_bytes > SMALL_BYTES {
             let usage = self.disk_usage()?;
             if !usage.can_copy_log(self.added_bytes.min(UNWRITTEN_BYTES)) {
                 return Err(disk_full(&usage));

@@ -108,6 +108,7 @@ def free_a_full_store(saved):
             assert_unhealthy(port, "disk is full")
             assert metric(port, "store_bytes") > DISK * 2 / 3 and metric(port, "disk_available_bytes") > DISK / 20
             assert count(ledger.directory) == points
+            assert Path(ledger.directory, "reserve").stat().st_size == DISK / 8
             millrace(ledger.directory, "backup", saved)
             free_over_http(port, "drop")
             wait_until(lambda: metric(port, "store_bytes") < DISK / 10, "the space is back")
@@ -121,9 +122,9 @@ def free_after_a_restart(saved, ledger, points, way, by_server, is_crowded):
         ledger.directory, ledger.acknowledged = f"{disk}/data", {0}
         millrace(ledger.directory, "restore", saved)
         if is_crowded:
-            # As after the last connection has closed, so that even reading needs room.
-            for name in ("store.db-wal", "store.db-shm") if way == "drop" else ():
-                Path(ledger.directory, name).unlink()
+            # Otherwise the log has no index yet, so that even reading needs room.
+            if way != "drop":
+                ledger.check()
             fill_from_outside(disk)
         assert count(ledger.directory) == points
         size = Path(ledger.directory, "store.db").stat().st_size
