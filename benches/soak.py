@@ -94,6 +94,8 @@ def start_neighbours(soak: Soak) -> list[threading.Thread]:
         soak.note("Disk, MB", soak.server.megabytes())
 
     write()
+    # The view has no row in the past until a window has ended.
+    time.sleep(1.1)
     return [soak.repeat(0.1, write), soak.repeat(0.25, read), soak.repeat(0.25, measure)]
 
 

@@ -57,6 +57,15 @@ impl<'a> Key<'a> {
         [(FIELD.into(), self.field.into()), (MEASUREMENT.into(), self.measurement())].into_iter().chain(self.tags())
     }
 
+    /// The value of one column of the group key.
+    pub(crate) fn column(self, name: &str) -> Option<Cow<'a, str>> {
+        match name {
+            FIELD => Some(self.field.into()),
+            MEASUREMENT => Some(self.measurement()),
+            _ => self.tags().find(|tag| tag.0 == name).map(|tag| tag.1),
+        }
+    }
+
     /// The error for writing this series where its field already has the type `known`.
     pub(crate) fn conflict(self, known: Type) -> Error {
         let (field, measurement, ty) = (self.field, self.measurement(), self.ty);

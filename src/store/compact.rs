@@ -69,8 +69,11 @@ impl Store {
         let pass = CompactionPass { effort, up_to, now, upgrades_until };
         let compact = |bucket: &Bucket| {
             // On a full disk this may fail until the next step has made room.
-            let indexed = self.extend_index(bucket, effort, context);
-            while self.compact_step(&bucket.name, &pass, context)? {}
+            let mut indexed = self.extend_index(&bucket.name, effort, context);
+            while self.compact_step(&bucket.name, &pass, context)? {
+                // Queries read every key that waits to be indexed, so those of a long pass do not wait for its end.
+                indexed = indexed.and(self.extend_index(&bucket.name, Effort::Busy, context));
+            }
             indexed?;
             self.sweep(&bucket.name, effort, context)?;
             self.merge_lookup(&bucket.name, context)

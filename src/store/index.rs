@@ -70,17 +70,18 @@ impl Bucket {
 
 impl Store {
     /// Extends a bucket's postings and lookup table over the series that it has now.
-    pub(super) fn extend_index(&self, bucket: &Bucket, effort: Effort, context: &Context) -> Result<()> {
+    pub(super) fn extend_index(&self, name: &str, effort: Effort, context: &Context) -> Result<()> {
+        let Some(bucket) = self.snapshot()?.bucket(name)? else { return Ok(()) };
         let unindexed = (bucket.indexed..bucket.next_series).len();
         let is_due = unindexed >= if effort == Effort::Full { 1 } else { BUSY_SERIES };
         let groups = bucket.next_series.div_ceil(GROUP_SERIES) - bucket.indexed / GROUP_SERIES;
         for _ in 0..if is_due { groups } else { 0 } {
             context.check()?;
-            self.extend_postings(&bucket.name)?;
+            self.extend_postings(name)?;
         }
         for _ in bucket.index.hashed / GROUP_SERIES..bucket.next_series / GROUP_SERIES {
             context.check()?;
-            self.extend_lookup(&bucket.name)?;
+            self.extend_lookup(name)?;
         }
         Ok(())
     }

@@ -16,9 +16,12 @@ use super::keys::{GROUP_SERIES, group_series, spans_of};
 use super::{Bucket, Snapshot, Transaction};
 use crate::diagnostic::Result;
 use crate::frame::Name;
+use crate::points::Key;
 
 /// A group's postings are spread by hash, so a lookup reads a small part of them.
 const SHARDS: u32 = 64;
+/// The most values that a key without postings is compared with.
+const COMPARED_VALUES: usize = 32;
 
 #[derive(Clone, PartialEq, Message)]
 struct StoredShard {
@@ -69,6 +72,8 @@ impl Snapshot {
         let mut lookups: Vec<_> = lookups.iter().filter(|(_, values)| values.iter().all(|it| !it.is_empty())).collect();
         // Tags mostly rule out more groups than `_measurement` and `_field` do.
         lookups.sort_by_key(|(name, _)| name.starts_with('_'));
+        let unindexed = self.unindexed_matches(bucket, &series, &lookups)?;
+        series.remove_range(bucket.indexed..bucket.next_series);
         for (name, values) in lookups {
             let mut having = RoaringBitmap::new();
             for group in spans_of(&series, GROUP_SERIES) {
@@ -76,10 +81,38 @@ impl Snapshot {
                     having |= self.posting(bucket, group, term(name, value))?;
                 }
             }
-            having.insert_range(bucket.indexed..bucket.next_series);
             series &= having;
         }
-        Ok(series)
+        Ok(series | unindexed)
+    }
+
+    /// Those of `series` that the postings lack and whose keys pass `lookups`. Testing a key's text costs a tenth of
+    /// making columns of it.
+    fn unindexed_matches(
+        &self,
+        bucket: &Bucket,
+        series: &RoaringBitmap,
+        lookups: &[&(Name, Vec<Name>)],
+    ) -> Result<RoaringBitmap> {
+        let mut unindexed = RoaringBitmap::new();
+        unindexed.insert_range(bucket.indexed..bucket.next_series);
+        unindexed &= series;
+        // With many values, comparing them one by one would cost more.
+        let lookups: Vec<_> = lookups.iter().filter(|(_, values)| values.len() <= COMPARED_VALUES).collect();
+        if lookups.is_empty() {
+            return Ok(unindexed);
+        }
+        let passes = |key: Key| {
+            lookups
+                .iter()
+                .all(|(name, values)| key.column(name).is_some_and(|own| values.iter().any(|it| **it == *own)))
+        };
+        let mut matches = Vec::new();
+        for page in self.pages_of(bucket, &unindexed) {
+            let page = page?;
+            matches.extend(unindexed.range(page.series.clone()).filter(|&series| page.key(series).is_none_or(passes)));
+        }
+        Ok(bitmap_of(matches))
     }
 
     /// The shards that change when `series`, which lie in one group, are added to the postings.
