@@ -101,14 +101,19 @@ impl Store {
         let Some(bucket) = snapshot.bucket(name)? else { return Ok(false) };
         let headers = snapshot.headers(&bucket)?;
         let headers = &headers[..headers.partition_point(|it| it.run <= up_to)];
-        // Each block in use is in the cache twice: as it is stored, and decoded.
-        if let Some(blocks) = snapshot.choose_merge_that_fits(&bucket, headers, effort, 2 * context.query_bytes())? {
-            return self.merge(&snapshot, &bucket, &headers[blocks], context).map(|()| true);
-        }
         let mut deletions = snapshot.regions(&bucket, ItemKind::Deletion, 0)?;
         let is_due = effort == Effort::Full || deletions.len() >= BUSY_DELETIONS;
         deletions.retain(|deletion| is_due && deletion.sequence <= up_to);
-        self.using_reserve().purge(&snapshot, &bucket, &deletions, pass, context)
+        let purge = || self.using_reserve().purge(&snapshot, &bucket, &deletions, pass, context);
+        // Each block in use is in the cache twice: as it is stored, and decoded.
+        let Some(blocks) = snapshot.choose_merge_that_fits(&bucket, headers, effort, 2 * context.query_bytes())? else {
+            return purge();
+        };
+        // On a disk that is nearly full the merge may fail, so what frees space goes first.
+        if snapshot.disk_usage()?.needs_reserve() && purge()? {
+            return Ok(true);
+        }
+        self.merge(&snapshot, &bucket, &headers[blocks], context).map(|()| true)
     }
 
     /// Makes one compressed run of the blocks of neighbouring runs.

@@ -11,7 +11,7 @@ use bytesize::{ByteSize, GIB, KIB, MIB};
 use rusqlite::Connection;
 
 use super::database::{Database, FILE_NAME, PAGE_BYTES};
-use super::files::{LOG_NAME, length};
+use super::files::{LOG_NAME, flush_directory, length};
 use crate::diagnostic::{Error, ErrorKind, Result};
 
 pub(super) const RESERVE_NAME: &str = "reserve";
@@ -164,6 +164,8 @@ impl Database {
         let Some(directory) = self.directory.as_deref().filter(|_| usage.reserve > 0) else { return false };
         let is_released = std::fs::remove_file(directory.join(RESERVE_NAME)).is_ok();
         if is_released {
+            // A file system with a journal hands out freed blocks only once that is flushed.
+            _ = flush_directory(directory);
             usage.available = usage.available.saturating_add(usage.reserve);
             usage.reserve = 0;
         }
