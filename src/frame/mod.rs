@@ -53,7 +53,7 @@ pub(crate) use spill::{NEAR_BYTES, Spill, SpillArray};
 pub(crate) use spool::Spool;
 pub(crate) use strings::{Dictionary, Interner, Strings};
 pub(crate) use table_order::{TableKey, TableOrder, in_table_order};
-pub(crate) use temporary::{SpilledBytes, TemporaryFile};
+pub(crate) use temporary::{SpilledBytes, TemporaryFile, read_exact_at};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {

@@ -13,6 +13,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use crate::context::Context;
 use crate::diagnostic::Error;
+use crate::frame::read_exact_at;
 
 /// A folder may have more files than a process may keep open. Those past this number are opened for each read.
 const MOST_OPEN: usize = 128;
@@ -61,17 +62,6 @@ impl DiskFile {
         }
         outcome
     }
-}
-
-#[cfg(unix)]
-fn read_exact_at(file: &File, buffer: &mut [u8], start: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, buffer, start)
-}
-
-#[cfg(windows)]
-fn read_exact_at(file: &File, buffer: &mut [u8], start: u64) -> io::Result<()> {
-    let len = std::os::windows::fs::FileExt::seek_read(file, buffer, start)?;
-    if len == buffer.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
 }
 
 impl Drop for DiskFile {
