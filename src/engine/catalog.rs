@@ -16,7 +16,7 @@ use crate::eval::{BucketInfo, Permissions};
 use crate::frame::Frame;
 use crate::points::Batch;
 use crate::provider::files::{DEMO, demo};
-use crate::provider::{BucketWriter, Provider, ScanRequest, WriteRequest, Written};
+use crate::provider::{BucketWriter, Provider, ScanRequest, Widening, WriteRequest, Written};
 use crate::store::{Bucket, BucketOptions, Effort, Matcher, Snapshot, Store, WriteOptions, bucket_id, unknown_bucket};
 use crate::time::{self, Interval};
 use crate::value::Effects;
@@ -77,6 +77,11 @@ impl Catalog {
     /// The same buckets, for a script with these permissions.
     pub(super) fn with_permissions(&self, permissions: Permissions) -> Catalog {
         Catalog { permissions, ..self.clone() }
+    }
+
+    /// The same buckets, in a catalog whose later mounts no other sees.
+    pub(super) fn with_own_mounts(&self) -> Catalog {
+        Catalog { mounts: Arc::new(self.mounts.read().clone().into()), ..self.clone() }
     }
 
     /// Makes `provider` the bucket `name`, for every caller.
@@ -163,14 +168,18 @@ impl Catalog {
     }
 
     /// The names of buckets that together hold the points of `name`, and in which no series changes its type.
+    /// It may mount them, so an engine that lives on should first take [mounts of its own](Catalog::with_own_mounts).
     pub(crate) fn split_by_type(&self, name: &str) -> Result<Vec<String>> {
         self.require(name)?;
         let stored = self.store.snapshot()?.bucket(name)?.filter(|_| self.mounted(name).is_none());
-        if !stored.is_some_and(|bucket| bucket.has_mixed_types() && !bucket.view) {
-            return Ok(vec![name.into()]);
-        }
+        let providers = match stored.filter(Bucket::has_mixed_types) {
+            None => return Ok(vec![name.into()]),
+            // A view's stale rows are computed as one, so its numbers are widened instead.
+            Some(bucket) if bucket.view => vec![Arc::new(Widening(self.provider(name, time::wall_clock())?)) as _],
+            Some(_) => self.store.sources_by_type(name).to_vec(),
+        };
         let mut parts = Vec::new();
-        for provider in self.store.sources_by_type(name) {
+        for provider in providers {
             // No other bucket's name has a control character.
             let part = format!("{name}\0{}", parts.len());
             self.mount(&part, provider);

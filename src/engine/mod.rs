@@ -71,6 +71,13 @@ impl Engine {
         self.host.catalog.mount(name, source.into().0);
     }
 
+    /// The same engine, but what is mounted on either from now on does not show in the other.
+    pub(crate) fn with_own_mounts(&self) -> Engine {
+        let mut engine = self.clone();
+        engine.host.catalog = self.host.catalog.with_own_mounts();
+        engine
+    }
+
     /// Makes `name` a bucket without series.
     pub(crate) fn mount_empty(&self, name: &str) {
         self.mount(name, Arc::new(Loaded(Vec::new())));

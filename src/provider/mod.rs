@@ -11,6 +11,7 @@ mod shared;
 mod sorter;
 mod spooled;
 mod united;
+mod widening;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -20,6 +21,7 @@ use crate::time::Interval;
 pub(crate) use memory::Loaded;
 pub(crate) use spooled::SpooledSeries;
 pub(crate) use united::United;
+pub(crate) use widening::Widening;
 
 /// [`SeriesSet::cuts`] for a series in blocks, each with its extent and rows, that are decoded whole.
 fn cuts_between(mut blocks: Vec<(Interval, usize)>, piece_rows: usize) -> Vec<i64> {

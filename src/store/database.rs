@@ -10,7 +10,7 @@ use tempfile::TempPath;
 
 use super::checkpoint::CheckpointState;
 use super::encoding::damaged;
-use super::files::{DirectoryLock, LostFile, OpenFiles, new_draft};
+use super::files::{DirectoryLock, LOG_NAME, LostFile, OpenFiles, length, log_without_database, new_draft};
 use super::lock::{LOCK_POLL, LockWatch, locked_out};
 use super::raw::{FileClock, check_log_header};
 use crate::diagnostic::{Error, ErrorKind, Result, invalid};
@@ -99,8 +99,10 @@ impl Database {
             return Err(lost.into());
         }
         let path = directory.join(FILE_NAME);
+        // Read first, since a rival that creates the store makes the log last.
+        let has_log = length(&directory.join(LOG_NAME)) > 0;
         if !path.try_exists()? {
-            return Ok(None);
+            return if has_log { Err(log_without_database()) } else { Ok(None) };
         }
         let connection = open(&path, &self.lock).or_else(|error| {
             // Even reading needs room, for the log's index.

@@ -73,8 +73,14 @@ impl From<LostFile> for Error {
     fn from(LostFile { name, is_replaced }: LostFile) -> Error {
         let fate = if is_replaced { "replaced" } else { "removed" };
         Error::new(ErrorKind::Io, format!("{name} was {fate} while the store was in use"))
-            .help("restart every process that uses the store")
+            .help("put it back, or else restart every process that uses the store")
     }
+}
+
+/// The error for a directory whose database is gone. Its log holds commits that a new store would cut off from it.
+pub(super) fn log_without_database() -> Error {
+    Error::new(ErrorKind::Io, format!("{FILE_NAME} is missing, but its log {LOG_NAME} is there"))
+        .help(format!("put {FILE_NAME} back, restore a backup, or remove the log to start an empty store"))
 }
 
 /// The length of a file, or 0 if there is none.

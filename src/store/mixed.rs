@@ -1,14 +1,17 @@
 //! Reads series whose field has changed its type. Each type is stored as a series of its own, with the same key.
 //!
-//! Invariant: a scan lists a key once. Its table has one type of value, or the scan fails and says what to do.
+//! Invariant: a scan lists a key once. Its table has one type of value, or reading it fails and says what to do.
 
 use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 
+use super::block_list::BlockList;
 use super::encoding::FIELD_TYPES;
 use super::matcher::narrow;
+use super::selection::SeriesSelection;
 use super::{Bucket, Snapshot};
+use crate::context::Context;
 use crate::diagnostic::{Error, Result, invalid};
 use crate::frame::{Array, Cell, Column, Data, Frame, KeyEquality, Ranks, VALUE, merge_equal_keys};
 use crate::points::KeyGroup;
@@ -48,24 +51,32 @@ impl Snapshot {
             return open(groups, request);
         }
         let tables: Vec<_> = groups.iter().flat_map(|it| (0..it.series.len()).map(move |table| (it, table))).collect();
-        let (mut empty, mut mixed) = (RoaringBitmap::new(), RoaringBitmap::new());
-        for same_key in ranks.buckets().iter().filter(|members| members.len() > 1) {
+        let buckets = ranks.buckets();
+        let shared_keys = || buckets.iter().filter(|members| members.len() > 1);
+        let series_of = |&member: &u32| tables[member as usize].0.series[tables[member as usize].1];
+        let namesakes: RoaringBitmap = shared_keys().flatten().map(series_of).collect();
+        let mut empty = self.surely_empty(bucket, &namesakes, range, &request.context)?;
+        let (mut mixed, mut refusal) = (RoaringBitmap::new(), None);
+        for same_key in shared_keys() {
             request.context.check()?;
-            let mut variants = Vec::new();
-            for (group, table) in same_key.iter().map(|&member| tables[member as usize]) {
-                match self.some_time(bucket, &group.series[table..=table], range)? {
-                    Some(time) => variants.push(Variant { group, table, time }),
-                    None => _ = empty.insert(group.series[table]),
+            let mut members: Vec<u32> = same_key.iter().copied().filter(|it| !empty.contains(series_of(it))).collect();
+            let are_numbers = members.iter().all(|&member| tables[member as usize].0.ty.is_numeric());
+            let is_refused = request.needs_value && !(are_numbers && request.widens_numbers);
+            // An error must rest on points that are there. One is enough to fail the query.
+            if members.len() > 1 && is_refused && refusal.is_none() {
+                let mut variants = Vec::new();
+                for (group, table) in members.iter().map(|&member| tables[member as usize]) {
+                    match self.some_time(bucket, &group.series[table..=table], range)? {
+                        Some(time) => variants.push(Variant { group, table, time }),
+                        None => _ = empty.insert(group.series[table]),
+                    }
                 }
+                members.retain(|it| !empty.contains(series_of(it)));
+                refusal = (variants.len() > 1).then(|| changed_type(bucket, variants));
             }
-            if variants.len() < 2 {
-                continue;
+            if members.len() > 1 {
+                mixed.extend(members.iter().map(series_of));
             }
-            let are_numbers = variants.iter().all(|it| it.group.ty.is_numeric());
-            if request.needs_value && !(are_numbers && request.widens_numbers) {
-                return Err(changed_type(bucket, variants, are_numbers));
-            }
-            mixed.extend(variants.iter().map(|it| it.group.series[it.table]));
         }
         let chosen = |keep: &dyn Fn(&KeyGroup, u32) -> bool| -> Vec<KeyGroup> {
             groups.iter().filter_map(|it| narrow(it.clone(), |table| keep(it, it.series[table]))).collect()
@@ -79,13 +90,29 @@ impl Snapshot {
         let mut widened = open(Vec::new(), &request)?;
         for ty in FIELD_TYPES {
             let of_type = open(chosen(&|group, series| group.ty == ty && mixed.contains(series)), &request)?;
-            let context = request.context.clone();
+            let (context, refusal) = (request.context.clone(), refusal.clone());
             widened = Arc::new(United::new([widened, of_type], move |earlier, later| {
-                let frames = earlier.into_iter().chain(later).map(with_floats).collect();
+                let frames: Vec<Frame> = earlier.into_iter().chain(later).map(with_floats).collect();
+                if let Some(error) = refusal.as_ref().filter(|_| !frames.is_empty()) {
+                    return Err(error.clone());
+                }
                 merge_equal_keys(frames, &context)?.into_iter().map(Frame::in_time_order).collect()
             }));
         }
         Ok(Arc::new(United::new([open(plain, &request)?, widened], |plain, widened| Ok([plain, widened].concat()))))
+    }
+
+    /// Those of `series` whose blocks' directories show that they have no point in `range`.
+    fn surely_empty(
+        &self,
+        bucket: &Bucket,
+        series: &RoaringBitmap,
+        range: Interval,
+        context: &Context,
+    ) -> Result<RoaringBitmap> {
+        let blocks = Arc::new(BlockList::new(self, bucket, &self.headers(bucket)?, range)?);
+        let selection = SeriesSelection::new(self, blocks, series.iter().collect(), range, context)?;
+        Ok(series.iter().enumerate().filter(|&(position, _)| selection.points(position) == 0).map(|it| it.1).collect())
     }
 }
 
@@ -96,7 +123,7 @@ fn with_floats(frame: Frame) -> Frame {
     frame.with_column(Column::row(VALUE, floats))
 }
 
-fn changed_type(bucket: &Bucket, mut variants: Vec<Variant>, are_numbers: bool) -> Error {
+fn changed_type(bucket: &Bucket, mut variants: Vec<Variant>) -> Error {
     variants.sort_by_key(|variant| variant.time);
     let Variant { group, table, .. } = variants[0];
     let key: Vec<String> = group.keys.keys().map(|it| format!("{}={}", it.name, it.array.cell(table))).collect();
@@ -107,7 +134,7 @@ fn changed_type(bucket: &Bucket, mut variants: Vec<Variant>, are_numbers: bool) 
         bucket.name,
         types.join(", and ")
     );
-    error.help(if are_numbers {
+    error.help(if variants.iter().all(|it| it.group.ty.is_numeric()) {
         "add `|> toFloat()` after the filters, or choose a range that has one of the types"
     } else {
         "choose a range that has one of the types, filter this field out, or delete the points of the wrong type"

@@ -2,8 +2,8 @@
 
 use super::Task;
 use super::record::not_found;
-use crate::diagnostic::Result;
-use crate::engine::{Engine, ResourceKind, Right, Session, TokenAction};
+use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::engine::{Engine, Permissions, ResourceKind, Right, Session, TokenAction};
 use crate::store::Snapshot;
 use crate::tokens;
 
@@ -24,17 +24,25 @@ pub(super) fn load(engine: &Engine, action: TokenAction, snapshot: &Snapshot, id
     if is_visible(engine, &task) { Ok(task) } else { Err(not_found()) }
 }
 
-/// Records that `session` has changed the task's script. Its caller takes the place of authors that were revoked.
+/// Records that `session` has changed the task's script or options. Its caller takes the place of authors that were revoked.
 pub(super) fn note_author(task: &mut Task, session: &Session, snapshot: &Snapshot) -> Result<()> {
     let caller = session.engine.caller();
-    task.grants = session.permissions.into();
-    task.folder = session.folder.clone();
     for author in std::mem::take(&mut task.authors) {
         if tokens::exists(snapshot, &author)? {
             task.authors.insert(author);
         }
     }
     task.authors.extend(caller.token.clone());
+    Ok(())
+}
+
+/// Fails unless `session` may reach all that the task's script may. A name is free text, which could steer the script.
+pub(super) fn require_grants(task: &Task, session: &Session) -> Result<()> {
+    let (granted, own) = (Permissions::from(task.grants), session.permissions);
+    if granted.files && !own.files || granted.network && !own.network || granted.secrets && !own.secrets {
+        let message = "the task may use files, secrets or the network, so this token may not rename it";
+        return Err(Error::new(ErrorKind::Forbidden, message).help("use the full token, or send the whole script"));
+    }
     Ok(())
 }
 

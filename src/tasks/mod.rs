@@ -40,11 +40,21 @@ impl TaskChanges {
             with_deep_stack(|| TaskOptions::read(&flux, session.sources.add(source_name, &flux)))?;
             session.check(source_name, &flux)?;
             task.flux = flux;
+            task.grants = session.permissions.into();
+            task.folder = session.folder.clone();
             access::note_author(task, session, snapshot)?;
         }
         let flux = with_deep_stack(|| self.options.apply(&task.flux))?;
         // A script can read its own options, so a token that sets them steers it.
         if flux != task.flux && session.engine.caller().token.is_some() {
+            if self
+                .options
+                .name
+                .as_ref()
+                .is_some_and(|name| *name != task.options().map(|it| it.name).unwrap_or_default())
+            {
+                access::require_grants(task, session)?;
+            }
             access::note_author(task, session, snapshot)?;
         }
         task.flux = flux;

@@ -115,7 +115,12 @@ impl ViewPart {
 
     /// Asks a provider for this part.
     pub(crate) fn request(&self, context: &Context) -> ScanRequest {
-        ScanRequest { range: self.range(), predicate: self.predicate(), ..ScanRequest::everything(context) }
+        ScanRequest {
+            range: self.range(),
+            predicate: self.predicate(),
+            widens_numbers: true,
+            ..ScanRequest::everything(context)
+        }
     }
 }
 

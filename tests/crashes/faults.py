@@ -142,6 +142,8 @@ def notice_lost_files():
                 remove(ledger.directory)
                 assert ledger.send(port) == 503
                 assert_unhealthy(port, "store.db was removed")
+                # A new store is refused beside the log of the old one.
+                Path(ledger.directory, "store.db-wal").unlink(missing_ok=True)
                 ledger = Ledger(ledger.directory)
                 assert ledger.send(port) == 503
                 assert_unhealthy(port, "store.db was replaced")

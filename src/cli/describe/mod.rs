@@ -56,7 +56,7 @@ impl Subject {
             Subject::Files(mount) => describe_files(mount, session, &mut report),
             Subject::Bucket(name) => session.catalog().require(name).and_then(|()| {
                 report.fact("Bucket", name);
-                describe_contents(&session.engine, name, false, session, &mut report)
+                describe_contents(&session.engine.with_own_mounts(), name, false, session, &mut report)
             }),
         };
         (report.finish(), outcome)
@@ -82,12 +82,16 @@ fn describe_contents(
 ) -> Result<()> {
     let mut session = engine.session();
     (session.now, session.cancel) = (outer.now, outer.cancel.clone());
-    session.define("bucket", bucket.into());
     session.define("start", Value::Time(i64::MIN));
     session.define("stop", Value::Time(i64::MAX));
     session.define("n", Value::Int(contents::FIRST_POINTS as i64));
     let script = if is_lookup { "from(bucket)" } else { contents::ENDS_OF_SERIES };
-    let results = session.compile("describe", script).and_then(|it| progress::during(&it.context(), || it.collect()));
+    let collect_part = |part: String| {
+        session.define("bucket", part.as_str().into());
+        session.compile("describe", script).and_then(|it| progress::during(&it.context(), || it.collect()))
+    };
+    let parts = engine.session().catalog().split_by_type(bucket)?;
+    let results: Result<Vec<_>> = parts.into_iter().map(collect_part).collect();
     // Their places are in a script that the user has not seen.
     let unplaced = |mut error: crate::Error| {
         error.span = Default::default();
@@ -95,11 +99,13 @@ fn describe_contents(
     };
     session.take_warnings().into_iter().for_each(|warning| outer.evaluator.context().warn(unplaced(warning)));
     let results = results.map_err(unplaced)?;
-    let frames = |name: &str| results.iter().find(|it| it.name == name).map_or(&[][..], |it| &it.frames);
+    let frames = |name: &str| -> Vec<_> {
+        results.iter().flatten().filter(|it| it.name == name).flat_map(|it| it.frames.clone()).collect()
+    };
     if is_lookup {
-        contents::describe_lookup(frames("_result"), report);
+        contents::describe_lookup(&frames("_result"), report);
     } else {
-        contents::describe_series(frames("first"), frames("last"), report);
+        contents::describe_series(&frames("first"), &frames("last"), report);
     }
     Ok(())
 }

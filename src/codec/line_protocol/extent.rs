@@ -68,16 +68,23 @@ fn length_with_inner_quotes(bytes: &[u8], mut end: usize) -> Result<usize, BadSt
 }
 
 /// Where the next line starts, after the line at `start` that has a fault at `fault`.
-/// Whole strings are passed over, so that text after a line break in one is never taken for points.
+/// Strings that are closed are passed over, so that text after a line break in one is not taken for points.
 pub(super) fn after_faulty_line(bytes: &[u8], start: usize, fault: usize) -> usize {
-    let mut at = tag_set_end(bytes, start).max(fault);
+    let mut at = tag_set_end(bytes, start);
     while let Some(distance) = memchr::memchr2(b'\n', b'"', &bytes[at..]) {
         at += distance;
-        if bytes[at] == b'\n' {
+        if bytes[at] == b'\n' && at >= fault {
             return at + 1;
         }
-        let opens_string = bytes[..at].ends_with(b"=");
-        at += if opens_string { string_length(&bytes[at..]).unwrap_or(1) } else { 1 };
+        let opens_string = bytes[at] == b'"' && bytes[..at].ends_with(b"=");
+        let length = if opens_string { string_length(&bytes[at..]).unwrap_or(1) } else { 1 };
+        // A string that ends where one opens on a later line was never closed.
+        if bytes[at..at + length].ends_with(b"=\"")
+            && let Some(line_break) = memchr::memchr(b'\n', &bytes[at..at + length])
+        {
+            return at + line_break + 1;
+        }
+        at += length;
     }
     bytes.len()
 }

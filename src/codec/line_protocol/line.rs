@@ -17,6 +17,8 @@ pub(crate) const MAX_STRING_BYTES: usize = 1 << 20;
 const TAG_ESCAPES: &str = ", =";
 const NAME_ESCAPES: &str = ", =\"";
 
+pub(super) const UNCLOSED_STRING: &str = "this string has no closing quote";
+
 /// What is wrong with a line.
 pub(crate) struct Fault {
     /// The byte of the text at which it is.
@@ -175,7 +177,7 @@ impl<'a> LineParser<'a> {
         let (value, length) = if self.byte(start) == b'"' {
             let length = match string_length(rest.as_bytes()) {
                 Ok(length) => length,
-                Err(BadString::Unclosed) => return fault(start, "this string has no closing quote"),
+                Err(BadString::Unclosed) => return fault(start, UNCLOSED_STRING),
                 Err(BadString::Trailing) => return fault(start, "this string does not end at a closing quote"),
             };
             string = unescape(&rest[1..length - 1], "\"\\");

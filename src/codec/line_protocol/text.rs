@@ -7,7 +7,7 @@ use std::io::Read;
 use std::ops::Range;
 
 use super::extent::after_faulty_line;
-use super::line::{Fault, LineParser};
+use super::line::{Fault, LineParser, UNCLOSED_STRING};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result, bail, invalid};
 use crate::points::Batch;
@@ -266,6 +266,8 @@ fn stretch<'a>(
                 Err(fault) => {
                     parser.batch.truncate(points_before);
                     at = after_faulty_line(bytes, at, fault.at);
+                    let is_blamed_on_later_line = fault.at >= at && at < bytes.len();
+                    let fault = if is_blamed_on_later_line { Fault::new(at - 1, UNCLOSED_STRING) } else { fault };
                     dropped += 1;
                     if reason.as_ref().is_none_or(|known| known.is_too_large && !fault.is_too_large) {
                         reason = Some(fault);

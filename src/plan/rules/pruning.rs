@@ -5,7 +5,7 @@ use hashbrown::{HashMap, HashSet};
 use super::rebuild;
 use crate::expr::{Expr, RowOp};
 use crate::frame::{Names, TIME, Type, VALUE};
-use crate::plan::{Group, NodeId, Op, Plan, Scan, id, topological};
+use crate::plan::{Group, NodeId, Op, Plan, Projection, Scan, id, topological};
 
 /// Tells each scan and each group which of its columns are read, and a scan whether the type of its values shows.
 pub(crate) fn prune(roots: &[Plan]) -> Vec<Plan> {
@@ -13,7 +13,7 @@ pub(crate) fn prune(roots: &[Plan]) -> Vec<Plan> {
     let mut ordered: HashSet<NodeId> = roots.iter().map(id).collect();
     let mut typed = ordered.clone();
     for node in topological(roots).into_iter().rev() {
-        if typed.contains(&id(node)) && !makes_floats(&node.op) {
+        if shows_value_type(&node.op, typed.contains(&id(node))) {
             typed.extend(node.inputs.iter().map(id));
         }
         if depends_on_order(&node.op, ordered.contains(&id(node))) {
@@ -40,17 +40,28 @@ pub(crate) fn prune(roots: &[Plan]) -> Vec<Plan> {
     })
 }
 
-/// Whether an operator turns `_value` into floats, so that the type which it had no longer shows.
-fn makes_floats(op: &Op) -> bool {
-    let is_float =
-        |it: &Expr| matches!(&it.kind, RowOp::Call { function, .. } if function.returns == Some(Type::Float));
+/// Whether the type of an operator's input `_value` can show, given whether that of its output can.
+fn shows_value_type(op: &Op, output_is_typed: bool) -> bool {
     match op {
-        Op::Map(row) if let RowOp::Record { fields, .. } = &row.kind => {
-            fields.iter().any(|(name, value)| &**name == VALUE && is_float(value))
-        }
-        Op::OverTime(_) => true,
-        _ => false,
+        Op::Map(row) => !only_makes_floats(row),
+        Op::OverTime(_) => false,
+        Op::Range { .. } | Op::Filter(_) | Op::Project(Projection::Keep(_)) | Op::Group(_) => output_is_typed,
+        Op::Sort(_) | Op::TopK { .. } | Op::Limit(_) | Op::Window(_) | Op::Union => output_is_typed,
+        _ => true,
     }
+}
+
+/// Whether a row function turns `_value` straight into a float, and uses it for nothing else.
+fn only_makes_floats(row: &Expr) -> bool {
+    let RowOp::Record { fields, .. } = &row.kind else { return false };
+    let converts = |value: &Expr| match &value.kind {
+        RowOp::Call { function, arguments, .. } => {
+            function.returns == Some(Type::Float) && matches!(&arguments[..], [only] if only.is_column(0, VALUE))
+        }
+        _ => false,
+    };
+    fields.iter().any(|(name, _)| &**name == VALUE)
+        && fields.iter().all(|(name, it)| if &**name == VALUE { converts(it) } else { !it.reads(0).contains(VALUE) })
 }
 
 /// Whether the order of an operator's input rows can show, given whether that of its output rows can.

@@ -43,6 +43,17 @@ fn a_dropped_line_is_reported_and_leaves_no_trace() {
 }
 
 #[test]
+fn a_string_that_is_not_closed_costs_only_its_line() {
+    let server = start();
+    for (bucket, later) in [("a", " indented"), ("b", ",comma"), ("c", "plain")] {
+        let reply = server.write(bucket, format!("m p=\"C:\\\" 1\nm v=1 2\nm v=2 3\nm p=\"{later}\" 4")).expect(400);
+        assert!(reply.text.contains("line 1,") && reply.text.contains("dropped=1"), "{reply}");
+        let counted = format!(r#"from(bucket: "{bucket}") |> range(start: 0) |> count() |> group() |> sum()"#);
+        assert!(server.flux(&counted).expect(200).text.trim_end().ends_with(",3"));
+    }
+}
+
+#[test]
 fn expired_events_are_counted_and_the_others_stored() {
     let server = start();
     server.post("/v0/events?name=hits", r#"{"ms": 1, "kb": 1}"#).expect(202);

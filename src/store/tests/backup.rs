@@ -176,6 +176,10 @@ fn the_log_of_a_removed_store_is_never_applied_to_the_next() {
     }
     let restored = scratch.restore(&scratch.back_up(&new, "backup").unwrap(), "restored").unwrap();
     let created = Store::open(scratch.path("created"));
+    for error in [created.snapshot().err(), created.begin().err()] {
+        assert!(error.unwrap().message.ends_with("store.db is missing, but its log store.db-wal is there"));
+    }
+    std::fs::remove_file(scratch.path("created/store.db-wal")).unwrap();
     write(&created, "b", "m x=2 2");
     for store in [restored, created] {
         assert_eq!(contents(&store).unwrap(), contents(&new).unwrap());

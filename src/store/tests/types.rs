@@ -78,6 +78,7 @@ fn a_query_that_spans_two_types_is_told_the_cure() {
         from("2024-02-01", "."),
         from("2024-01-01", "v"),
         from("2024-01-01", "v|w") + " |> toFloat()",
+        from("2024-01-01", "v") + " |> map(fn: (r) => ({r with _value: float(v: r._value / r._value)}))",
         from("2024-01-01", "s") + " |> toFloat()",
         "import \"influxdata/influxdb/schema\"\nschema.fieldKeys(bucket: \"b\", start: 0)".into(),
         "import \"influxdata/influxdb\"\ninfluxdb.cardinality(bucket: \"b\", start: 0)".into(),

@@ -3,6 +3,7 @@
 mod background;
 mod promise;
 mod retention;
+mod types;
 mod upgrade;
 
 use insta::assert_snapshot;

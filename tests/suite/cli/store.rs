@@ -91,8 +91,8 @@ fn an_influxdb_export_names_the_options_that_it_needs() {
 #[test]
 fn a_field_that_changes_its_type_is_imported_and_exported_whole() {
     let lines = "m x=2.5 2000000000000000\nm x=1i 1\n";
-    let found = transcript(&[("in.lp", lines)], &["write --bucket b in.lp", "bucket export b"]);
-    assert!(found.contains("wrote 2 points") && found.contains(lines), "{found}");
+    let found = transcript(&[("in.lp", lines)], &["write --bucket b in.lp", "bucket export b", "describe --bucket b"]);
+    assert!(found.contains("wrote 2 points") && found.contains(lines) && found.contains("x: int or float"), "{found}");
 }
 
 #[test]

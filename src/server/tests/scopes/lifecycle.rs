@@ -196,6 +196,8 @@ fn a_stored_token_cannot_steer_a_task_that_reads_files() {
     let option = format!("option task = {{name: {own:?}, every: 10000d, retry: 1}}");
     let task = create_task(&server, format!("import \"csv\"\n{option}\ncsv.from(file: task.name, mode: \"raw\")"));
     assert_eq!(run_task(&server, &engine, &task), "success");
-    issue_for_all(&server, &engine).json("PATCH", &task, json!({"name": other})).expect(200);
-    assert!(run_task(&server, &engine, &task).ends_with("may not read files"));
+    let admin = issue_for_all(&server, &engine);
+    admin.json("PATCH", &task, json!({"name": other})).expect(403);
+    admin.json("PATCH", &task, json!({"name": own, "every": "9000d"})).expect(200);
+    assert_eq!(run_task(&server, &engine, &task), "success");
 }
