@@ -28,8 +28,10 @@ const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 /// The slowest that a body may arrive on average, once it has taken as long as one silence may.
 const MIN_BYTES_PER_SECOND: u64 = 500;
 
-/// A body gets this much room on the word of its header, and more only as it arrives.
-const FIRST_BUFFER_BYTES: usize = 64 << 10;
+/// A body gets room on the word of its header only as it arrives. Up to the usual size it gets many times what has
+/// come, so that it is not copied.
+const EARLY_GROWTH: usize = 256;
+const USUAL_BODY_BYTES: usize = 1 << 20;
 
 /// How a buffer is asked for: [`Context::reserve`], or [`Context::reserve_now`] on a thread that serves connections.
 type Reserve = fn(&Context, usize) -> Result<()>;
@@ -96,7 +98,8 @@ impl Payload {
                     return Err(too_large("body", limit));
                 }
                 if received > bytes.capacity() {
-                    let ahead = if announced.is_some() { (4 * received).max(FIRST_BUFFER_BYTES) } else { 2 * received };
+                    let trusted = (4 * received).max((EARLY_GROWTH * received).min(USUAL_BODY_BYTES));
+                    let ahead = if announced.is_some() { trusted } else { 2 * received };
                     grow(&mut bytes, ahead.min(largest).max(received), &context, Context::reserve_now)?;
                 }
                 bytes.extend_from_slice(&chunk);

@@ -56,6 +56,8 @@ pub(crate) struct ItemAddress(pub i64, pub ItemKind, pub i64);
 pub(crate) struct Database {
     pub directory: Option<PathBuf>,
     spare: Mutex<Vec<Connection>>,
+    /// The connection that wrote last. Another's commit empties a connection's page cache, so it writes next too.
+    last_writer: Mutex<Option<Connection>>,
     /// The files as the first connection found them.
     files: OnceLock<OpenFiles>,
     /// Only a process that writes follows it.
@@ -86,7 +88,8 @@ impl Database {
 
     /// A connection, unless nothing was ever written.
     pub(crate) fn connect(&self) -> Result<Option<Connection>> {
-        if let Some(connection) = self.spare.lock().pop() {
+        let spare = self.spare.lock().pop();
+        if let Some(connection) = spare.or_else(|| self.last_writer.lock().take()) {
             return Ok(Some(connection));
         }
         let Some(directory) = &self.directory else { return Ok(None) };
@@ -155,7 +158,11 @@ impl Database {
         check_log_header(connection)
     }
 
+    /// A connection for a write, which creates the store if need be.
     pub(crate) fn connect_or_create(&self) -> Result<Option<Connection>> {
+        if let Some(connection) = self.last_writer.lock().take() {
+            return Ok(Some(connection));
+        }
         if let Some(connection) = self.connect()? {
             return Ok(Some(connection));
         }
@@ -176,6 +183,13 @@ impl Database {
             connection.pragma_update(None, "user_version", FORMAT_VERSION)?;
         }
         Ok(())
+    }
+
+    /// As [`Database::recycle`], for one that was used to write.
+    pub(crate) fn recycle_writer(&self, connection: Connection) {
+        let other =
+            if connection.is_autocommit() { self.last_writer.lock().replace(connection) } else { Some(connection) };
+        other.into_iter().for_each(|other| self.recycle(other));
     }
 
     /// Takes back a connection, ending whatever it has not committed.

@@ -31,10 +31,12 @@ pub(crate) struct Cutoffs {
 /// What the search knows of one series.
 #[derive(Clone, Copy, Default)]
 struct SeriesProgress {
-    /// The rows that are certain.
+    /// The rows that are certain, and the depths that they span. No others within those can be counted, since they may
+    /// have the same times.
     rows: usize,
-    /// The depth up to which no more can be counted: other rows may have the same times, or nulls may overwrite them.
-    covered: Option<i64>,
+    counted: Option<(i64, i64)>,
+    /// The depths between which nulls may overwrite values.
+    nulls: Option<(i64, i64)>,
 }
 
 impl Cutoffs {
@@ -98,28 +100,35 @@ impl Cutoffs {
             return cutoff;
         }
         if self.edge.skips_nulls && block.directory.may_have_nulls(entry) {
+            let (from, to) = progress.nulls.unwrap_or((near, far));
             if far < cutoff {
-                progress.covered = progress.covered.max(Some(far));
+                progress.nulls = Some((from.min(near), to.max(far)));
                 return cutoff;
             }
-            // It may overwrite the value that was counted on. Deeper nulls have gone unnoticed, so nothing is certain.
-            progress.covered = Some(NO_CUTOFF);
+            // It may overwrite the value that was counted on, and deeper nulls have gone unnoticed.
+            *progress = SeriesProgress { nulls: Some((from.min(near), NO_CUTOFF)), ..SeriesProgress::default() };
             return NO_CUTOFF;
         }
-        if cutoff != NO_CUTOFF || progress.covered >= Some(near) || block.has_deleted_points(entry) {
+        let overlaps = |span: Option<(i64, i64)>| span.is_some_and(|(from, to)| from <= far && near <= to);
+        if overlaps(progress.nulls) || overlaps(progress.counted) || block.has_deleted_points(entry) {
             return cutoff;
+        }
+        // A block that ends one series and starts the next is opened early, and gives rows from the wrong end.
+        if progress.counted.is_some_and(|(from, _)| far < from) {
+            progress.rows = 0;
+            progress.counted = None;
         }
         // Of a fragment that the range cuts, only the points at its ends are known.
         let (own_near, own_far) = depths(timeline.extent, self.edge);
         let (rows, reached) = match (own_near == near, own_far == far) {
-            (true, true) if self.edge.rows - progress.rows > 1 => (timeline.length as usize, far),
+            (true, true) if self.edge.rows > progress.rows + 1 => (timeline.length as usize, far),
             (true, _) => (1, near),
             (false, true) => (1, far),
             (false, false) => return cutoff,
         };
         progress.rows += rows;
-        progress.covered = Some(far);
-        if progress.rows >= self.edge.rows { reached } else { cutoff }
+        progress.counted = Some((progress.counted.map_or(near, |(from, _)| from), far));
+        if progress.rows >= self.edge.rows { reached.min(cutoff) } else { cutoff }
     }
 
     /// Whether a fragment of the series at `position` may matter. Its `extent` reaches into the range.

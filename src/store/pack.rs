@@ -28,7 +28,7 @@ pub(crate) const SERIES_WEIGHT: u64 = 2;
 /// Series share a chunk until it has this many words, since shorter ones compress badly.
 const CHUNK_WORDS: usize = 1024;
 /// The fragments of one series share a chunk until it has this many, since each chunk repeats pco's tables.
-const LONG_CHUNK_WORDS: usize = 24 << 10;
+const LONG_CHUNK_WORDS: usize = 32 << 10;
 /// Where a block has fewer points than this for each summary, they are kept only if they are small.
 const AMPLE_POINTS: usize = 2048;
 /// Small summaries take at most one byte for this many of their block's data.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prost::Message;
-use rusqlite::{Connection, Params, Row, TransactionState};
+use rusqlite::{Connection, Params, Row};
 
 use super::Store;
 use super::cache::ItemCache;
@@ -22,6 +22,7 @@ pub(crate) struct Snapshot {
     connection: Option<Mutex<Connection>>,
     /// Keeps what a transaction or a compaction reads out of the shared cache.
     private: Option<Arc<ItemCache>>,
+    writes: bool,
     pub(super) sequence: i64,
     /// What retention counts from.
     pub(super) now: i64,
@@ -39,7 +40,7 @@ impl Snapshot {
         let (database, writes) = (&store.0.database, usage == Some(SnapshotUse::Write));
         let connection = if writes { database.connect_or_create()? } else { database.connect()? }.map(Mutex::new);
         let private = usage.map(|_| Arc::default());
-        let mut snapshot = Snapshot { store: store.clone(), connection, private, sequence: 0, now: 0 };
+        let mut snapshot = Snapshot { store: store.clone(), connection, private, writes, sequence: 0, now: 0 };
         snapshot.execute(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" }, ())?;
         snapshot.connection.iter().try_for_each(|it| database.check_format(&it.lock(), writes))?;
         snapshot.sequence = snapshot.rows("SELECT sequence FROM clock", (), |row| row.get(0))?.pop().unwrap_or(0);
@@ -54,8 +55,7 @@ impl Snapshot {
 
     /// Whether it belongs to a transaction, and so may see what is not committed.
     pub(super) fn is_writing(&self) -> bool {
-        let state = self.connection.as_ref().map(|it| it.lock().transaction_state(None::<&str>));
-        !matches!(state, None | Some(Ok(TransactionState::None | TransactionState::Read)))
+        self.writes
     }
 
     pub(super) fn cache(&self) -> &Arc<ItemCache> {
@@ -144,6 +144,11 @@ impl Snapshot {
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
-        self.connection.take().into_iter().for_each(|it| self.store.0.database.recycle(it.into_inner()));
+        let (database, Some(connection)) = (&self.store.0.database, self.connection.take()) else { return };
+        if self.writes {
+            database.recycle_writer(connection.into_inner())
+        } else {
+            database.recycle(connection.into_inner())
+        }
     }
 }

@@ -269,6 +269,33 @@ fn only_the_blocks_and_chunks_that_matter_are_read() {
 }
 
 #[test]
+fn a_block_that_ends_one_series_and_starts_the_next_does_not_mislead() {
+    let (store, mut batch) = (Store::temporary().unwrap(), Batch::default());
+    for host in ["a", "b"] {
+        let series = batch.series("m", &mut [("host", host)], "x", Type::Int).unwrap();
+        (0..500_000).for_each(|step| batch.push(series, step * 10 * SECOND, Cell::Int(step)));
+    }
+    // A large write packs its blocks full, whatever series they then hold.
+    let compressed = |transaction: &mut crate::store::Transaction| {
+        transaction.write("b", Batch::default(), WriteOptions::default())?;
+        let (mut bucket, sorted) = (transaction.require("b")?, crate::store::sorted::SortedBatch::new(batch));
+        let admitted = transaction.admit(&mut bucket, &sorted, crate::store::admit::Droppable::Nothing, None)?;
+        for (position, block) in (0..).zip(crate::store::pack::pack(admitted.slices(), &admitted.points.strings, true)?)
+        {
+            let header = transaction.put_block_body(bucket.id, block)?;
+            transaction.put_header(bucket.id, &crate::store::header::BlockHeader { position, ..header })?;
+        }
+        transaction.save(&bucket)
+    };
+    store.transact(compressed).unwrap();
+    for steps in ["first()", "last()", "limit(n: 10)", "tail(n: 10)"] {
+        let script = format!("{} |> {steps}", from(Interval { start: 0, stop: 99 * DAY }));
+        let (directories, chunks) = reads(&store, &script);
+        assert!(directories == 2 && chunks <= 4, "{steps}: {directories} directories, {chunks} chunks");
+    }
+}
+
+#[test]
 fn the_last_value_is_sought_past_staleness_markers() {
     let mut scenario = Scenario::new(0);
     let engine = engine_on(&scenario.store);
