@@ -14,9 +14,9 @@ use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::time::{Interval, MINUTE};
 
-/// A sweep empties the caches of the bucket's keys. So while writes go on it waits until one key in so many is unused,
+/// While writes go on, a sweep waits until one key in so many is unused, since it empties the caches of keys.
 const BUSY_SHARE: u64 = 8;
-/// and otherwise a server leaves this long between two.
+/// How long an idle server leaves between two sweeps of fewer keys.
 const PAUSE: i64 = MINUTE;
 /// The most groups in one transaction that go whole, and that lose only some keys.
 const STEP_WHOLE_GROUPS: usize = 16;
