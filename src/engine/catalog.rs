@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::database_cache::DatabaseCache;
 use super::{Caller, ResourceKind, Right, TokenAction};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -39,6 +40,7 @@ pub(crate) struct Catalog {
     permissions: Permissions,
     mounts: Arc<RwLock<BTreeMap<String, Arc<dyn Provider>>>>,
     pub(super) store: Store,
+    pub(super) databases: Arc<DatabaseCache>,
     open_view: OpenView,
 }
 
@@ -71,7 +73,7 @@ impl Catalog {
     /// A catalog with no bucket but `demo`, for a caller who may do anything.
     pub(super) fn new(open_view: OpenView) -> Catalog {
         let (caller, mounts, store) = Default::default();
-        Catalog { caller, permissions: Permissions::ALL, mounts, store, open_view }
+        Catalog { caller, permissions: Permissions::ALL, mounts, store, databases: Arc::default(), open_view }
     }
 
     /// The same buckets, for a script with these permissions.

@@ -155,23 +155,27 @@ impl Catalog {
 
     /// The bucket that a write to a database goes to, which need not exist yet. Fails unless the caller may write it.
     pub(crate) fn bucket_for_database(&self, database: &str, policy: Option<&str>) -> Result<String> {
-        self.resolve_database(&*self.store.snapshot()?, database, policy)
-    }
-
-    fn resolve_database(&self, snapshot: &Snapshot, database: &str, policy: Option<&str>) -> Result<String> {
-        let is_wanted = |mapping: &Mapping| policy.map_or(mapping.is_default, |policy| mapping.policy == policy);
-        let mut found = stored(snapshot, &prefix_of(database))?.into_iter().find(is_wanted).map(|it| it.bucket);
-        let names = bucket_names(database, policy);
-        for name in &names {
-            if found.is_none() && (self.mounted(name).is_some() || snapshot.bucket(name)?.is_some()) {
-                found = Some(name.clone());
-            }
-        }
-        let candidates = found.map_or(names, |bucket| vec![bucket]);
+        let find = || self.existing_bucket(&*self.store.snapshot()?, database, policy);
+        let found = self.databases.get(&self.store, (database, policy), find)?;
+        let candidates = found.map_or_else(|| bucket_names(database, policy), |bucket| vec![bucket]);
         // The error does not name the bucket, of which the caller may know nothing.
         candidates.into_iter().find(|name| self.authorize(BucketAction::Write, name).is_ok()).ok_or_else(|| {
             Error::new(ErrorKind::Forbidden, format!("the token may not write to the database \"{database}\""))
         })
+    }
+
+    /// The bucket that a database is mapped to, or else the one that has its name.
+    fn existing_bucket(&self, snapshot: &Snapshot, database: &str, policy: Option<&str>) -> Result<Option<String>> {
+        let is_wanted = |mapping: &Mapping| policy.map_or(mapping.is_default, |policy| mapping.policy == policy);
+        if let Some(mapping) = stored(snapshot, &prefix_of(database))?.into_iter().find(is_wanted) {
+            return Ok(Some(mapping.bucket));
+        }
+        for name in bucket_names(database, policy) {
+            if self.mounted(&name).is_some() || snapshot.bucket(&name)?.is_some() {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
     }
 
     /// Creates a database's bucket unless it exists. Without settings, that takes no more right than a first write.

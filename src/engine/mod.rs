@@ -2,6 +2,7 @@
 
 mod bucket_details;
 mod catalog;
+mod database_cache;
 mod empty;
 mod host;
 mod import;
@@ -118,6 +119,7 @@ impl Engine {
     /// Uses a store that is already open.
     pub(crate) fn set_store(&mut self, store: Store) {
         self.host.catalog.store = store;
+        self.host.catalog.databases = Arc::default();
     }
 
     /// The store itself, for views, tasks and commits. Buckets are reached through [`Engine::catalog`].

@@ -186,6 +186,7 @@ impl Transaction<'_> {
     /// Creates an empty bucket. The name must be free.
     pub(crate) fn create_bucket(&mut self, name: &str, options: BucketOptions) -> Result<Bucket> {
         let bucket = self.new_bucket(name, options)?;
+        self.changes_catalog = true;
         self.save(&bucket)?;
         self.set_retention(name, options.retention)?;
         self.require(name)
@@ -262,6 +263,7 @@ impl Transaction<'_> {
             return Err(Error::new(ErrorKind::Conflict, message).help("detach or delete them first"));
         }
         self.has_changes = true;
+        self.changes_catalog = true;
         self.remove_all_items(bucket.id)?;
         self.execute("DELETE FROM buckets WHERE name = ?", [name])
     }

@@ -145,6 +145,7 @@ impl BulkWrite {
     /// Makes the points the bucket's newest. [`BulkWrite::can_publish`] must hold in `transaction`.
     pub(crate) fn publish(&mut self, transaction: &mut Transaction) -> Result<()> {
         if self.is_new {
+            transaction.changes_catalog = true;
             transaction.save(&self.bucket)?;
         }
         let bucket = transaction.require(&self.bucket.name)?;

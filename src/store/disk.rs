@@ -115,11 +115,14 @@ impl Database {
             Ok(connection.prepare_cached("PRAGMA page_count")?.query_row((), |row| row.get(0))?)
         };
         let [file, log, reserve] = [FILE_NAME, LOG_NAME, RESERVE_NAME].map(|name| length(&directory.join(name)));
+        let available = disk.as_ref().map_or(unknown.available, |disk| disk.available_space());
+        // The file grows by less than the log, so with ample room it does not matter by how much.
+        let connection = connection.filter(|_| available.saturating_sub(log) < 2 * TIGHT_BYTES);
         Ok(DiskUsage {
             file,
             log,
             reserve,
-            available: disk.as_ref().map_or(unknown.available, |disk| disk.available_space()),
+            available,
             total: disk.as_ref().map_or(unknown.total, |disk| disk.total_space()),
             database: connection.map(count_pages).transpose()?.map_or(file, |pages| u64::from(pages) * PAGE_BYTES),
         })

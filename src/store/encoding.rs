@@ -65,8 +65,17 @@ thread_local! {
 }
 
 pub(crate) fn compress(message: &impl Message) -> Result<Vec<u8>> {
+    compress_at(1, message)
+}
+
+/// For what is soon rewritten. Below level 1, zstd builds no Huffman table, which is most of a small item's time.
+pub(crate) fn compress_quickly(message: &impl Message) -> Result<Vec<u8>> {
+    compress_at(-1, message)
+}
+
+fn compress_at(level: i32, message: &impl Message) -> Result<Vec<u8>> {
     COMPRESSOR.with_borrow_mut(|compressor| {
-        compressor.set_compression_level(1)?;
+        compressor.set_compression_level(level)?;
         Ok(compressor.compress(&message.encode_to_vec())?)
     })
 }

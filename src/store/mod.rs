@@ -128,6 +128,7 @@ struct StoreState {
     lockouts: AtomicU64,
     queue: CommitQueue<write::QueuedWrite, Result<Written>>,
     commits: Mutex<u64>,
+    catalog_version: AtomicU64,
     /// When and why the latest commit failed, if it did.
     failed_commit: Mutex<Option<(Instant, Error)>>,
     /// Why the checkpoint after a commit failed, until the compactor has reported it.
@@ -187,6 +188,11 @@ impl Store {
         self.0.cache.grow_to(if self.0.queries.fetch_add(1, Relaxed) > 0 { usize::MAX } else { 0 });
         self.fit_caches_to(query.resources());
         Ok(pinned.push_mut(self.snapshot()?).clone())
+    }
+
+    /// A number that rises whenever this process changes a record, or creates or deletes a bucket.
+    pub(crate) fn catalog_version(&self) -> u64 {
+        self.0.catalog_version.load(std::sync::atomic::Ordering::Acquire)
     }
 
     /// Lets the caches grow as far as a process with these resources can afford.

@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use super::block::{PackedBlock, StoredDirectory};
 use super::calendar::{SUMMARY_POINTS, cut_by_calendar};
 use super::chunk::{ChunkCompression, ChunkEncoding};
-use super::encoding::{StoredList, bitmap_of, compress, differences};
+use super::encoding::{StoredList, bitmap_of, compress, compress_quickly, differences};
 use super::header::{BLOCK_FORMAT, BlockHeader};
 use super::summary::{StoredSummaries, Summary};
 use crate::diagnostic::Result;
@@ -252,5 +252,6 @@ fn pack_block(members: &[SeriesSlice], strings: &Interner, weight: u64, compress
         data.extend(compress(&StoredList::of((0..own_strings.len() as u32).map(|code| own_strings.get(code))))?);
     }
     directory.summaries = plan.stored_summaries(data.len())?;
-    Ok(PackedBlock { header, directory: compress(&directory)?, data })
+    let directory = if compressed { compress(&directory)? } else { compress_quickly(&directory)? };
+    Ok(PackedBlock { header, directory, data })
 }

@@ -1,6 +1,6 @@
 //! Changes that commit together. Invariant: a transaction holds the write lock, in this process and in SQLite.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Instant;
 
 use parking_lot::MutexGuard;
@@ -26,6 +26,8 @@ pub(crate) struct Transaction<'a> {
     pub(super) began_at: i64,
     /// Whether it did more than rearrange what was stored.
     pub(super) has_changes: bool,
+    /// Whether it changes a record, or which buckets there are.
+    pub(super) changes_catalog: bool,
     /// How the disk stood when it began.
     pub(super) usage: DiskUsage,
     /// What it has stored, but for the notes of deletions.
@@ -63,7 +65,16 @@ impl Store {
             database.release_reserve(&mut usage);
         }
         let began_at = snapshot.sequence;
-        Ok(Transaction { began_at, snapshot, indexes, has_changes: false, usage, added_bytes: 0, adds_points: false })
+        Ok(Transaction {
+            began_at,
+            snapshot,
+            indexes,
+            has_changes: false,
+            changes_catalog: false,
+            usage,
+            added_bytes: 0,
+            adds_points: false,
+        })
     }
 
     /// Commits all that `change` does, or nothing if it fails.
@@ -89,6 +100,7 @@ impl Transaction<'_> {
             state.database.release_reserve(&mut self.usage);
         }
         committed?;
+        state.catalog_version.fetch_add(self.changes_catalog.into(), Release);
         // Only files that still have their names after the commit are sure to hold it.
         state.database.check_writable()?;
         self.with_connection(|it| state.database.check_not_overwritten(it))?;
@@ -159,6 +171,7 @@ impl Transaction<'_> {
     /// Stores a record.
     pub(crate) fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
         self.has_changes = true;
+        self.changes_catalog = true;
         self.add_bytes(key.len() + value.len())?;
         self.store_record(key, value)
     }
@@ -171,12 +184,14 @@ impl Transaction<'_> {
     /// Removes a record, if there is one.
     pub(crate) fn remove(&mut self, key: &str) -> Result<()> {
         self.has_changes = true;
+        self.changes_catalog = true;
         self.execute("DELETE FROM records WHERE key = ?", [key])
     }
 
     /// Removes the records whose keys start with `prefix`.
     pub(crate) fn remove_prefix(&mut self, prefix: &str) -> Result<()> {
         self.has_changes = true;
+        self.changes_catalog = true;
         self.execute("DELETE FROM records WHERE key >= ?1 AND key < ?1 || x'ff'", [prefix])
     }
 }
