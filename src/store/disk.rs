@@ -59,6 +59,11 @@ impl DiskUsage {
         self.available < TIGHT_BYTES
     }
 
+    /// Whether no burst of writes could make the disk tight in a moment.
+    pub(super) fn is_ample(&self) -> bool {
+        self.available.saturating_sub(self.log) >= 2 * TIGHT_BYTES
+    }
+
     fn headroom(&self) -> u64 {
         (self.total / 16).min(MOST_HEADROOM)
     }

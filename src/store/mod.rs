@@ -10,7 +10,7 @@
 //! | Write a batch | `write`, `queue`, `sorted`, `admit`, `series_cache`, `lookup`, `field_types`, `pack` |
 //! | Write any amount | `writer`, `staging`, `bulk`, `pending` |
 //! | Compact | `compactor`, `compact`, `merge`, `index`, `sweep`, `lookup_merge` |
-//! | Keep room on the disk | `reclaim`, `disk`, `checkpoint` |
+//! | Keep room on the disk | `reclaim`, `disk`, `checkpoint`, `recent` |
 //! | Notice faults | `health`, `files`, `raw`, `lock` |
 //! | Back up and restore | `backup`, `restore`, `archive` |
 
@@ -53,6 +53,7 @@ mod preview;
 mod provider;
 mod queue;
 mod raw;
+mod recent;
 mod reclaim;
 mod region;
 mod restore;
@@ -129,6 +130,9 @@ struct StoreState {
     queue: CommitQueue<write::QueuedWrite, Result<Written>>,
     commits: Mutex<u64>,
     catalog_version: AtomicU64,
+    /// When a commit last found the files in place, and how the disk stood if it had ample room.
+    files_in_place: recent::Recent<()>,
+    ample_disk: recent::Recent<disk::DiskUsage>,
     /// When and why the latest commit failed, if it did.
     failed_commit: Mutex<Option<(Instant, Error)>>,
     /// Why the checkpoint after a commit failed, until the compactor has reported it.

@@ -1,7 +1,7 @@
 //! Changes that commit together. Invariant: a transaction holds the write lock, in this process and in SQLite.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
@@ -18,6 +18,11 @@ use crate::diagnostic::{ErrorKind, Result};
 const SMALL_BYTES: u64 = 64 << 10;
 /// SQLite's page cache, which is the most that a transaction has yet to write when it commits.
 const UNWRITTEN_BYTES: u64 = 2 << 20;
+/// For how long the check that ended one commit also begins the next, and a disk with ample room is taken to keep it.
+const FILES_TRUSTED: Duration = Duration::from_micros(500);
+const DISK_TRUSTED: Duration = Duration::from_millis(100);
+/// Small writes look at the length of the log once they have used this many numbers, which is about eight of them.
+const LOG_CHECK_NUMBERS: i64 = 32;
 
 /// It is also a [`Snapshot`] that sees its own changes. An error from any of its changes must end it.
 pub(crate) struct Transaction<'a> {
@@ -53,14 +58,17 @@ impl Store {
             return Err(locked_out());
         }
         let database = &self.0.database;
-        database.check_writable()?;
+        match self.0.files_in_place.within(FILES_TRUSTED) {
+            Some(()) => database.check_flushed()?,
+            None => database.check_writable()?,
+        }
         indexes.retain(|_, index| !index.is_uncommitted);
         let snapshot = Snapshot::begin(self, Some(SnapshotUse::Write)).inspect_err(|error| {
             self.0.lockouts.fetch_add((error.kind == ErrorKind::Timeout).into(), Relaxed);
         })?;
         database.lock.note_taken();
         snapshot.with_connection(|it| database.check_file_clock(it, snapshot.sequence))?;
-        let mut usage = snapshot.disk_usage()?;
+        let mut usage = self.usage_at_begin(&snapshot)?;
         if self.1 == RoomClaim::Reserve && usage.needs_reserve() {
             database.release_reserve(&mut usage);
         }
@@ -75,6 +83,15 @@ impl Store {
             added_bytes: 0,
             adds_points: false,
         })
+    }
+
+    fn usage_at_begin(&self, snapshot: &Snapshot) -> Result<DiskUsage> {
+        if let Some(usage) = self.0.ample_disk.within(DISK_TRUSTED) {
+            return Ok(usage);
+        }
+        let usage = snapshot.disk_usage()?;
+        self.0.ample_disk.set(usage.is_ample().then_some(usage));
+        Ok(usage)
     }
 
     /// Commits all that `change` does, or nothing if it fails.
@@ -102,11 +119,17 @@ impl Transaction<'_> {
         committed?;
         state.catalog_version.fetch_add(self.changes_catalog.into(), Release);
         // Only files that still have their names after the commit are sure to hold it.
-        state.database.check_writable()?;
+        let in_place = state.database.check_writable();
+        state.files_in_place.set(in_place.is_ok().then_some(()));
+        in_place?;
         self.with_connection(|it| state.database.check_not_overwritten(it))?;
         self.indexes.values_mut().for_each(|index| index.is_uncommitted = false);
         if self.has_changes {
             *state.commits.lock() += 1;
+        }
+        let is_small_write = self.adds_points && self.added_bytes <= SMALL_BYTES && self.usage.is_ample();
+        if is_small_write && self.sequence / LOG_CHECK_NUMBERS == self.began_at / LOG_CHECK_NUMBERS {
+            return Ok(());
         }
         // The commit is safe in the log whatever becomes of this.
         if let Err(error) = self.with_connection(|it| state.database.checkpoint_after_commit(it, &self.usage)) {
