@@ -5,9 +5,11 @@ of the machine falls on both, and a ratio above 1 means that this build is quick
 """
 
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 import files
 import promql_peers
@@ -58,7 +60,13 @@ def writing() -> Group:
 def range_queries() -> Group:
     folder = promql.prepare(200, 1440, with_peers=False)
     with ExitStack() as servers:
-        bases = {it: servers.enter_context(promql_peers.millrace_server(folder, binary=it)) for it in (OLD, MILLRACE)}
+        # The older build may not read this one's store, so it gets a copy of the points.
+        copy = Path(servers.enter_context(tempfile.TemporaryDirectory(dir=DATA)))
+        points = str(copy / "points.parquet")
+        run_process([MILLRACE, "--data", str(folder / "millrace"), "bucket", "export", "prometheus", "-o", points])
+        run_process([OLD, "--data", str(copy / "millrace"), "write", "--bucket", "prometheus", points])
+        folders = {OLD: copy, MILLRACE: folder}
+        bases = {it: servers.enter_context(promql_peers.millrace_server(folders[it], binary=it)) for it in folders}
 
         def ask(query: str, binary: str) -> float:
             return best_seconds(partial(promql.ask, bases[binary], query, 1440))
