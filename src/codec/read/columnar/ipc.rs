@@ -21,7 +21,7 @@ pub(crate) struct IpcFile {
 
 fn reader(bytes: &Positioned) -> Result<Box<dyn RecordBatchReader>> {
     let mut magic = Vec::new();
-    bytes.cursor(0).take(6).read_to_end(&mut magic)?;
+    bytes.cursor(0).take(6).read_to_end(&mut magic).map_err(unreadable)?;
     Ok(match &magic[..] {
         b"ARROW1" => Box::new(FileReader::try_new_buffered(bytes.cursor(0), None).map_err(unreadable)?),
         _ => Box::new(StreamReader::try_new_buffered(bytes.cursor(0), None).map_err(unreadable)?),
