@@ -116,21 +116,21 @@ impl Database {
         let unknown = DiskUsage { available: u64::MAX, total: u64::MAX, ..DiskUsage::default() };
         let Some(directory) = &self.directory else { return Ok(unknown) };
         let disk = fs4::statvfs(directory).ok().filter(|disk| disk.total_space() > 0);
-        let count_pages = |connection: &Connection| -> Result<u32> {
-            Ok(connection.prepare_cached("PRAGMA page_count")?.query_row((), |row| row.get(0))?)
-        };
         let [file, log, reserve] = [FILE_NAME, LOG_NAME, RESERVE_NAME].map(|name| length(&directory.join(name)));
-        let available = disk.as_ref().map_or(unknown.available, |disk| disk.available_space());
-        // The file grows by less than the log, so with ample room it does not matter by how much.
-        let connection = connection.filter(|_| available.saturating_sub(log) < 2 * TIGHT_BYTES);
-        Ok(DiskUsage {
+        let mut usage = DiskUsage {
             file,
             log,
             reserve,
-            available,
+            available: disk.as_ref().map_or(unknown.available, |disk| disk.available_space()),
             total: disk.as_ref().map_or(unknown.total, |disk| disk.total_space()),
-            database: connection.map(count_pages).transpose()?.map_or(file, |pages| u64::from(pages) * PAGE_BYTES),
-        })
+            database: file,
+        };
+        // The file grows by less than the log, so with ample room it does not matter by how much.
+        if let Some(connection) = connection.filter(|_| !usage.is_ample()) {
+            let pages: u32 = connection.prepare_cached("PRAGMA page_count")?.query_row((), |row| row.get(0))?;
+            usage.database = u64::from(pages) * PAGE_BYTES;
+        }
+        Ok(usage)
     }
 
     /// Fails unless there is room for a transaction to add `bytes`.

@@ -47,12 +47,7 @@ impl TaskChanges {
         let flux = with_deep_stack(|| self.options.apply(&task.flux))?;
         // A script can read its own options, so a token that sets them steers it.
         if flux != task.flux && session.engine.caller().token.is_some() {
-            if self
-                .options
-                .name
-                .as_ref()
-                .is_some_and(|name| *name != task.options().map(|it| it.name).unwrap_or_default())
-            {
+            if self.options.name.as_ref().is_some_and(|name| *name != task.name) {
                 access::require_grants(task, session)?;
             }
             access::note_author(task, session, snapshot)?;
