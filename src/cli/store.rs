@@ -1,4 +1,4 @@
-//! `write` and `bucket`, and the option that says where the store is.
+//! `write` and `bucket`, and the options that say where buckets are kept.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use clap::Subcommand;
 use super::export::export;
 use super::{Options, parse, progress, usage};
 use crate::diagnostic::Result;
-use crate::engine::{Dataset, Engine, ImportOptions, PointDeletion, Session, StoredBucket, TagCondition};
+use crate::engine::{BucketSettings, Catalog, Dataset, Engine, ImportOptions, PointDeletion, Session, TagCondition};
 use crate::frame::{Array, Column, Frame, Type};
 use crate::server::predicate;
 use crate::time::{Duration, Interval};
@@ -18,6 +18,12 @@ pub(crate) struct StoreOptions {
     /// The store's directory, created on the first write [default: `millrace` in the user's data directory]
     #[arg(long, global = true, env = "MILLRACE_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Keep buckets and tokens in ClickHouse, at http[s]://[USER:PASSWORD@]HOST:PORT[/DATABASE]
+    #[arg(long, global = true, env = "MILLRACE_CLICKHOUSE", hide_env_values = true, value_name = "URL[,URL...]")]
+    clickhouse: Option<String>,
+    /// The cluster in ClickHouse's `remote_servers` to spread them over
+    #[arg(long, global = true, env = "MILLRACE_CLUSTER", value_name = "NAME")]
+    cluster: Option<String>,
 }
 
 impl StoreOptions {
@@ -25,7 +31,12 @@ impl StoreOptions {
         if let Some(directory) = self.data.clone().or_else(|| Some(dirs::data_local_dir()?.join("millrace"))) {
             engine.open_store(directory);
         }
-        Ok(())
+        let [urls, cluster] = [&self.clickhouse, &self.cluster].map(|it| it.as_deref().filter(|it| !it.is_empty()));
+        match urls {
+            Some(urls) => engine.use_clickhouse(urls, cluster),
+            None if cluster.is_some() => Err(usage("--cluster needs --clickhouse")),
+            None => Ok(()),
+        }
     }
 }
 
@@ -144,7 +155,7 @@ impl BucketCommand {
     fn run(self, options: &Options, session: &mut Session) -> Result<()> {
         let (engine, catalog, context) = (session.engine.clone(), session.catalog(), session.evaluator.context());
         match self {
-            BucketCommand::List => options.print_listing(&context, "_result", listing(&catalog.list_stored()?)),
+            BucketCommand::List => options.print_listing(&context, "_result", listing(&catalog)?),
             BucketCommand::Create { name, append, retention } => catalog.create(&name, append, retention.0),
             BucketCommand::Update { name, retention } => {
                 progress::during(&context, || views::set_retention(&catalog, &name, retention.0, &context))?;
@@ -172,8 +183,10 @@ impl BucketCommand {
     }
 }
 
-fn listing(buckets: &[StoredBucket]) -> Frame {
-    let kind = |bucket: &StoredBucket| {
+fn listing(catalog: &Catalog) -> Result<Frame> {
+    let buckets = catalog.list_stored()?;
+    let counts = buckets.iter().map(|bucket| Ok(catalog.count_series(bucket)? as i64)).collect::<Result<Vec<_>>>()?;
+    let kind = |bucket: &BucketSettings| {
         if bucket.view {
             "view"
         } else if bucket.append {
@@ -183,13 +196,13 @@ fn listing(buckets: &[StoredBucket]) -> Frame {
         }
     };
     let period =
-        |bucket: &StoredBucket| bucket.retention.map_or(FOREVER.into(), |it| Duration::from_nanos(it).to_string());
+        |bucket: &BucketSettings| bucket.retention.map_or(FOREVER.into(), |it| Duration::from_nanos(it).to_string());
     let periods: Vec<String> = buckets.iter().map(period).collect();
     let columns = vec![
         Column::row("name", Array::from_strs(buckets.iter().map(|bucket| &*bucket.name))),
         Column::row("kind", Array::from_strs(buckets.iter().map(kind))),
         Column::row("retention", Array::from_strs(periods.iter().map(String::as_str))),
-        Column::row("series", buckets.iter().map(|bucket| bucket.series() as i64).collect::<Vec<_>>()),
+        Column::row("series", counts),
     ];
-    Frame::new(columns, [0, buckets.len()])
+    Ok(Frame::new(columns, [0, buckets.len()]))
 }

@@ -1,6 +1,7 @@
 //! What one query runs under: its threads, limits, cancellation and warnings.
 
 mod account;
+mod commit_queue;
 mod guard;
 mod memory;
 mod pacer;
@@ -19,6 +20,7 @@ use parking_lot::Mutex;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use account::Account;
 pub(crate) use account::{AccountGuard, disown};
+pub(crate) use commit_queue::{CommitGroup, CommitQueue};
 pub(crate) use guard::guard_decoder;
 pub use memory::CountingAllocator;
 pub(crate) use memory::{default_memory_limit, memory_in_use};

@@ -2,7 +2,7 @@
 
 use super::{BucketAction, Catalog};
 use crate::diagnostic::Result;
-use crate::store::{BucketOptions, Transaction};
+use crate::provider::storage::RegistryChange;
 
 /// Settings to give a bucket. One that is absent stays as it is.
 pub(crate) struct BucketDetails {
@@ -12,18 +12,18 @@ pub(crate) struct BucketDetails {
 }
 
 impl BucketDetails {
-    /// Creates a bucket that has them.
+    /// Creates a bucket that merges points and has them.
     pub(super) fn create_bucket(
         &self,
-        transaction: &mut Transaction,
+        transaction: &mut dyn RegistryChange,
         name: &str,
-        options: BucketOptions,
+        retention: Option<i64>,
     ) -> Result<()> {
-        transaction.create_bucket(name, options)?;
+        transaction.add_bucket(name, false, retention)?;
         self.apply(transaction, name)
     }
 
-    fn apply(&self, transaction: &mut Transaction, name: &str) -> Result<()> {
+    fn apply(&self, transaction: &mut dyn RegistryChange, name: &str) -> Result<()> {
         transaction.describe_bucket(name, self.description.as_deref(), self.shard_duration)
     }
 }
@@ -31,13 +31,12 @@ impl BucketDetails {
 impl Catalog {
     /// As [`Catalog::create`], for a bucket that merges points and has `details`.
     pub(crate) fn create_with(&self, name: &str, retention: Option<i64>, details: &BucketDetails) -> Result<()> {
-        let options = BucketOptions { retention, ..BucketOptions::default() };
-        let store = self.store_to_change(BucketAction::Create, name)?;
-        store.transact(|transaction| details.create_bucket(transaction, name, options))
+        let storage = self.storage_to_change(BucketAction::Create, name)?;
+        storage.transact(|transaction| details.create_bucket(transaction, name, retention))
     }
 
-    /// Changes the details of a bucket of the store.
+    /// Changes the details of a stored bucket.
     pub(crate) fn set_details(&self, name: &str, details: &BucketDetails) -> Result<()> {
-        self.store_to_change(BucketAction::Manage, name)?.transact(|transaction| details.apply(transaction, name))
+        self.storage_to_change(BucketAction::Manage, name)?.transact(|transaction| details.apply(transaction, name))
     }
 }

@@ -1,6 +1,6 @@
 //! The catalog: finds a bucket by name, and checks that the caller may do what it asks.
 //!
-//! A name is looked for among the mounts, then among the store's buckets and views, and last it may be `demo`.
+//! A name is looked for among the mounts, then among the buckets and views of its [`Storage`], and last it may be `demo`.
 //! Invariant: whatever names a bucket passes [`Catalog::authorize`] first, and nothing else decides who may use one.
 //! Neither a list nor an error tells the caller of a bucket outside its scope, not even whether a name is taken.
 
@@ -17,8 +17,9 @@ use crate::eval::{BucketInfo, Permissions};
 use crate::frame::Frame;
 use crate::points::Batch;
 use crate::provider::files::{DEMO, demo};
+use crate::provider::storage::{BucketSettings, Registry, Storage, TagCondition, WriteOptions, unknown_bucket};
 use crate::provider::{BucketWriter, Provider, ScanRequest, Widening, WriteRequest, Written};
-use crate::store::{Bucket, BucketOptions, Effort, Matcher, Snapshot, Store, WriteOptions, bucket_id, unknown_bucket};
+use crate::store::{Store, bucket_id};
 use crate::time::{self, Interval};
 use crate::value::Effects;
 
@@ -39,7 +40,10 @@ pub(crate) struct Catalog {
     /// Those of the script that asks. They can only take from what the caller may do.
     permissions: Permissions,
     mounts: Arc<RwLock<BTreeMap<String, Arc<dyn Provider>>>>,
+    /// The local store, which holds views and tasks.
     pub(super) store: Store,
+    /// Where buckets, tokens and mappings are kept: the local store, or ClickHouse.
+    pub(super) storage: Arc<dyn Storage>,
     pub(super) databases: Arc<DatabaseCache>,
     open_view: OpenView,
 }
@@ -57,9 +61,6 @@ pub(crate) enum BucketAction {
     Manage,
 }
 
-/// A column, whether it must equal the value or differ from it, and the value.
-pub(crate) type TagCondition = (String, bool, String);
-
 /// Points to delete from a bucket.
 pub(crate) struct PointDeletion {
     pub range: Interval,
@@ -72,8 +73,9 @@ pub(crate) struct PointDeletion {
 impl Catalog {
     /// A catalog with no bucket but `demo`, for a caller who may do anything.
     pub(super) fn new(open_view: OpenView) -> Catalog {
-        let (caller, mounts, store) = Default::default();
-        Catalog { caller, permissions: Permissions::ALL, mounts, store, databases: Arc::default(), open_view }
+        let (caller, mounts, store): (_, _, Store) = Default::default();
+        let (storage, databases) = (Arc::new(store.clone()), Arc::default());
+        Catalog { caller, permissions: Permissions::ALL, mounts, store, storage, databases, open_view }
     }
 
     /// The same buckets, for a script with these permissions.
@@ -113,15 +115,38 @@ impl Catalog {
         }
     }
 
-    /// The store, for doing `action` with its bucket or view `name`.
+    /// The storage, for doing `action` with its bucket `name`.
+    pub(super) fn storage_for(&self, action: BucketAction, name: &str) -> Result<&dyn Storage> {
+        self.authorize(action, name).map(|()| &*self.storage)
+    }
+
+    /// As [`Catalog::storage_for`], and refuses a name that a mount hides.
+    pub(super) fn storage_to_change(&self, action: BucketAction, name: &str) -> Result<&dyn Storage> {
+        let storage = self.storage_for(action, name)?;
+        if self.mounted(name).is_some() { Err(read_only(name)) } else { Ok(storage) }
+    }
+
+    /// Whether its buckets are those of the local store, and so can have views.
+    pub(crate) fn can_have_views(&self) -> bool {
+        self.storage.is_local()
+    }
+
+    /// The local store, for doing `action` with its view `name`, or with a bucket that views may read.
     pub(crate) fn store_for(&self, action: BucketAction, name: &str) -> Result<&Store> {
-        self.authorize(action, name).map(|()| &self.store)
+        self.authorize(action, name)?;
+        if self.can_have_views() {
+            return Ok(&self.store);
+        }
+        Err(Error::new(ErrorKind::Unsupported, "buckets in ClickHouse cannot have views").help(
+            "use a task instead: begin the script with `option task = {name: \"NAME\", every: 1h}`, read \
+             `range(start: -task.every)`, end with `|> to(bucket: \"NAME\")`, and give it to `millrace task create`",
+        ))
     }
 
     /// As [`Catalog::store_for`], and refuses a name that a mount hides.
     pub(crate) fn store_to_change(&self, action: BucketAction, name: &str) -> Result<&Store> {
-        let store = self.store_for(action, name)?;
-        if self.mounted(name).is_some() { Err(read_only(name)) } else { Ok(store) }
+        self.storage_to_change(action, name)?;
+        self.store_for(action, name)
     }
 
     /// The provider that is mounted under a name.
@@ -147,9 +172,9 @@ impl Catalog {
         if let Some(provider) = self.mounted(name) {
             return Ok(provider);
         }
-        match self.store.snapshot()?.bucket(name)? {
+        match self.storage.registry()?.settings(name)? {
             Some(bucket) if bucket.view => Ok((self.open_view)(&self.store, name, self.view_errors())),
-            Some(_) => Ok(self.store.source(name)),
+            Some(bucket) => Ok(self.storage.provider(&bucket)),
             None if name == DEMO => Ok(demo(now)),
             None => Err(unknown_bucket(name, &self.names()?)),
         }
@@ -160,12 +185,12 @@ impl Catalog {
         self.provider(name, time::wall_clock()).map(drop)
     }
 
-    /// The store's bucket or view `name`, or an error that lists those that the caller may read.
-    pub(crate) fn require_stored(&self, snapshot: &Snapshot, name: &str) -> Result<Bucket> {
-        if let Some(bucket) = snapshot.bucket(name)? {
+    /// The stored bucket or view `name`, or an error that lists those that the caller may read.
+    pub(crate) fn require_stored(&self, registry: &dyn Registry, name: &str) -> Result<BucketSettings> {
+        if let Some(bucket) = registry.settings(name)? {
             return Ok(bucket);
         }
-        let names = snapshot.buckets()?.into_iter().map(|bucket| bucket.name);
+        let names = registry.all_settings()?.into_iter().map(|bucket| bucket.name);
         Err(unknown_bucket(name, &names.filter(|name| self.may_read(name)).collect::<Vec<_>>()))
     }
 
@@ -173,13 +198,16 @@ impl Catalog {
     /// It may mount them, so an engine that lives on should first take [mounts of its own](Catalog::with_own_mounts).
     pub(crate) fn split_by_type(&self, name: &str) -> Result<Vec<String>> {
         self.require(name)?;
-        let stored = self.store.snapshot()?.bucket(name)?.filter(|_| self.mounted(name).is_none());
-        let providers = match stored.filter(Bucket::has_mixed_types) {
-            None => return Ok(vec![name.into()]),
+        let stored = self.storage.registry()?.settings(name)?.filter(|_| self.mounted(name).is_none());
+        let Some(bucket) = stored else { return Ok(vec![name.into()]) };
+        let mut providers = self.storage.providers_by_type(&bucket)?;
+        if providers.is_empty() {
+            return Ok(vec![name.into()]);
+        }
+        if bucket.view {
             // A view's stale rows are computed as one, so its numbers are widened instead.
-            Some(bucket) if bucket.view => vec![Arc::new(Widening(self.provider(name, time::wall_clock())?)) as _],
-            Some(_) => self.store.sources_by_type(name).to_vec(),
-        };
+            providers = vec![Arc::new(Widening(self.provider(name, time::wall_clock())?))];
+        }
         let mut parts = Vec::new();
         for provider in providers {
             // No other bucket's name has a control character.
@@ -212,7 +240,7 @@ impl Catalog {
 
     fn list_unchecked(&self) -> Result<Vec<BucketInfo>> {
         let mut all = BTreeMap::from([(DEMO.to_string(), None)]);
-        all.extend(self.store.snapshot()?.buckets()?.into_iter().map(|bucket| (bucket.name, bucket.retention)));
+        all.extend(self.storage.registry()?.all_settings()?.into_iter().map(|bucket| (bucket.name, bucket.retention)));
         all.extend(self.mounts.read().keys().map(|name| (name.clone(), None)));
         Ok(all.into_iter().map(|(name, retention)| BucketInfo { name, retention }).collect())
     }
@@ -222,11 +250,16 @@ impl Catalog {
         Ok(self.list()?.into_iter().map(|bucket| bucket.name).collect())
     }
 
-    /// The store's buckets and views that the caller may read, in order of name, even those that a mount hides.
-    pub(crate) fn list_stored(&self) -> Result<Vec<Bucket>> {
-        let mut buckets = self.store.snapshot()?.buckets()?;
+    /// The stored buckets and views that the caller may read, in order of name, even those that a mount hides.
+    pub(crate) fn list_stored(&self) -> Result<Vec<BucketSettings>> {
+        let mut buckets = self.storage.registry()?.all_settings()?;
         buckets.retain(|bucket| self.may_read(&bucket.name));
         Ok(buckets)
+    }
+
+    /// How many series one of [`Catalog::list_stored`] has.
+    pub(crate) fn count_series(&self, bucket: &BucketSettings) -> Result<u64> {
+        self.storage_for(BucketAction::Read, &bucket.name)?.count_series(bucket)
     }
 }
 
@@ -234,23 +267,21 @@ impl Catalog {
 impl Catalog {
     /// Opens a write of any size to a bucket, which need not exist yet.
     pub(crate) fn writer(&self, name: &str, request: &WriteRequest) -> Result<Box<dyn BucketWriter>> {
-        self.authorize(BucketAction::Write, name)?;
-        let provider = self.mounted(name).unwrap_or_else(|| self.store.source(name));
-        provider.writer(request).ok_or_else(|| read_only(name))
+        let storage = self.storage_for(BucketAction::Write, name)?;
+        match self.mounted(name) {
+            Some(provider) => provider.writer(request).ok_or_else(|| read_only(name)),
+            None => Ok(storage.writer(name, request)),
+        }
     }
 
-    /// Writes one batch durably, creating the bucket if need be. In the store, writes that come together share a commit.
+    /// Writes one batch durably, creating the bucket if need be.
     pub(crate) fn write(&self, name: &str, batch: Batch, options: WriteOptions, context: &Context) -> Result<Written> {
         if self.mounted(name).is_some() {
             let mut writer = self.writer(name, &WriteRequest { append: options.append, context: context.clone() })?;
             writer.write(batch)?;
             return writer.commit();
         }
-        let store = self.store_for(BucketAction::Write, name)?;
-        store.fit_caches_to(context.resources());
-        let written = store.write(name, batch, options)?;
-        store.compact_after_commit(Effort::Busy, context);
-        Ok(written)
+        self.storage_for(BucketAction::Write, name)?.write_batch(name, batch, options, context)
     }
 
     /// Whether a write that asks for an append bucket would get one: the bucket is one, or does not exist yet.
@@ -260,33 +291,32 @@ impl Catalog {
 
     /// The time before which a write to the bucket would now be dropped, if it has a retention period.
     pub(crate) fn oldest_writable_time(&self, name: &str) -> Result<Option<i64>> {
-        let bucket = self.store_for(BucketAction::Write, name)?.snapshot()?.bucket(name)?;
+        let bucket = self.storage_for(BucketAction::Write, name)?.registry()?.settings(name)?;
         Ok(bucket.and_then(|bucket| bucket.retention).map(|period| time::wall_clock().saturating_sub(period)))
     }
 
     /// Deletes points, and returns how many series passed the conditions.
     pub(crate) fn delete_points(&self, name: &str, deletion: &PointDeletion) -> Result<u64> {
-        let store = self.store_to_change(BucketAction::Write, name)?;
+        let storage = self.storage_to_change(BucketAction::Write, name)?;
         // A transaction would create a store that does not exist yet.
-        self.require_stored(&*store.snapshot()?, name)?;
+        self.require_stored(&*storage.registry()?, name)?;
         let checked = deletion.conditions.iter().filter(|(_, equal, _)| deletion.refuses_unknown_tags || !equal);
-        store.transact(|transaction| {
-            let bucket = transaction.require(name)?;
-            transaction.require_tags(&bucket, checked.map(|(column, ..)| column.as_str())).map_err(|mut error| {
+        storage.require_tags(name, &Vec::from_iter(checked.map(|(column, ..)| column.as_str()))).map_err(
+            |mut error| {
                 // The hint names one of the bucket's tags.
                 error.help.take_if(|_| !self.may_read(name));
                 error
-            })?;
-            transaction.delete(name, deletion.range, &Matcher::tags(&deletion.conditions))
-        })
+            },
+        )?;
+        storage.delete_points(name, deletion.range, &deletion.conditions)
     }
 
     /// Stores a description, such as Prometheus's type and help, for each of some metrics in a bucket that exists.
     pub(crate) fn describe_metrics(&self, name: &str, descriptions: &[(String, Vec<u8>)]) -> Result<()> {
         let prefix = metric_prefix(name);
-        self.store_for(BucketAction::Write, name)?.transact(|transaction| {
+        self.storage_for(BucketAction::Write, name)?.transact(|transaction| {
             // It may have been deleted since the write that brought them.
-            if transaction.bucket(name)?.is_none() {
+            if transaction.settings(name)?.is_none() {
                 return Ok(());
             }
             descriptions.iter().try_for_each(|(metric, bytes)| transaction.put(&format!("{prefix}{metric}"), bytes))
@@ -296,26 +326,33 @@ impl Catalog {
     /// What [`Catalog::describe_metrics`] has stored for a bucket, in order of metric.
     pub(crate) fn metric_descriptions(&self, name: &str) -> Result<Vec<(String, Vec<u8>)>> {
         let prefix = metric_prefix(name);
-        let records = self.store_for(BucketAction::Read, name)?.snapshot()?.records(&prefix)?;
+        let records = self.storage_for(BucketAction::Read, name)?.registry()?.records(&prefix)?;
         Ok(records.into_iter().map(|(key, bytes)| (key[prefix.len()..].to_string(), bytes)).collect())
     }
 }
 
 /// Managing. A retention period concerns the views that read a bucket, so `views::set_retention` changes it.
 impl Catalog {
-    /// Creates an empty bucket in the store. `retention` is for how many nanoseconds it keeps points.
+    /// Creates an empty bucket. `retention` is for how many nanoseconds it keeps points.
     pub(crate) fn create(&self, name: &str, append: bool, retention: Option<i64>) -> Result<()> {
-        let options = BucketOptions { append, retention, view: false };
-        let store = self.store_to_change(BucketAction::Create, name)?;
-        store.transact(|transaction| transaction.create_bucket(name, options).map(drop))
+        let storage = self.storage_to_change(BucketAction::Create, name)?;
+        storage.transact(|transaction| transaction.add_bucket(name, append, retention))
     }
 
-    /// Deletes a bucket of the store and all that is kept under its name, unless it is a view or a view reads it.
+    /// Changes the retention period of a bucket that [cannot have views](Catalog::can_have_views).
+    pub(crate) fn set_retention(&self, name: &str, retention: Option<i64>) -> Result<()> {
+        self.storage_to_change(BucketAction::Manage, name)?.transact(|transaction| {
+            self.require_stored(transaction, name)?;
+            transaction.set_retention(name, retention)
+        })
+    }
+
+    /// Deletes a stored bucket and all that is kept under its name, unless it is a view or a view reads it.
     pub(crate) fn delete(&self, name: &str) -> Result<()> {
-        let store = self.store_to_change(BucketAction::Manage, name)?;
+        let storage = self.storage_to_change(BucketAction::Manage, name)?;
         // A transaction would create a store that does not exist yet.
-        self.require_stored(&*store.snapshot()?, name)?;
-        store.transact(|transaction| {
+        self.require_stored(&*storage.registry()?, name)?;
+        storage.transact(|transaction| {
             transaction.delete_bucket(name)?;
             super::mappings::remove_all_to(transaction, name)?;
             transaction.remove_prefix(&metric_prefix(name))

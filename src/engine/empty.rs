@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::diagnostic::{Error, Result, invalid};
 use crate::frame::Frame;
 use crate::plan::{Op, Plan, Scan, topological};
-use crate::provider::ScanRequest;
+use crate::provider::{Demand, Edge, ScanRequest};
 use crate::time::{self, Interval};
 
 const MOST_LISTED: usize = 8;
@@ -55,9 +55,15 @@ fn listing(names: &BTreeSet<&str>) -> String {
 fn reason(scan: &Scan, context: &Context) -> Result<Option<Error>> {
     let everything = ScanRequest { needs_value: false, ..ScanRequest::everything(context) };
     let request = ScanRequest { predicate: scan.predicate.clone(), ..everything.clone() };
-    let series = scan.provider.clone().scan(&request)?;
-    let sizes = (0..series.keys().iter().map(Frame::tables).sum::<usize>() as u32).map(|id| series.size(id));
-    let Some(extent) = sizes.filter(|(rows, _)| *rows > 0).map(|(_, extent)| extent).reduce(Interval::hull) else {
+    // A provider that can is asked only for each series' first and last rows, which spares a server sending them all.
+    let ends = [false, true].map(|from_end| Demand::Edge(Edge { rows: 1, from_end, skips_nulls: false }));
+    let mut extents = Vec::new();
+    for demand in if scan.provider.keeps_summaries() { ends.into() } else { vec![Demand::All] } {
+        let series = scan.provider.clone().scan(&ScanRequest { demand, ..request.clone() })?;
+        let sizes = (0..series.keys().iter().map(Frame::tables).sum::<usize>() as u32).map(|id| series.size(id));
+        extents.extend(sizes.filter(|(rows, _)| *rows > 0).map(|(_, extent)| extent).reduce(Interval::hull));
+    }
+    let Some(extent) = extents.into_iter().reduce(Interval::hull) else {
         return Ok(Some(unmatched(&scan.bucket, &request, scan.provider.clone().scan(&everything)?.keys())));
     };
     let Some(range) = scan.range.filter(|range| range.intersect(extent).is_empty()) else { return Ok(None) };

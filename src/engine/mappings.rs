@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{BucketAction, BucketDetails, Catalog};
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
-use crate::store::{BucketOptions, Snapshot, Transaction, bucket_id};
+use crate::provider::storage::{Registry, RegistryChange, unknown_bucket, view_is_read_only};
+use crate::store::bucket_id;
 
 /// The policy of a database that was created without naming one.
 const AUTOGEN: &str = "autogen";
@@ -59,12 +60,12 @@ impl Mapping {
         format!("{}{}", prefix_of(&self.database), self.id)
     }
 
-    fn put(&self, transaction: &mut Transaction) -> Result<()> {
+    fn put(&self, transaction: &mut dyn RegistryChange) -> Result<()> {
         transaction.put(&self.key(), &serde_json::to_vec(self).map_err(Error::internal)?)
     }
 
     /// Stores it, new or changed, and returns it as it then is.
-    fn save(&self, transaction: &mut Transaction) -> Result<Mapping> {
+    fn save(&self, transaction: &mut dyn RegistryChange) -> Result<Mapping> {
         let is_valid = |name: &str| (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
         if !is_valid(&self.database) || !is_valid(&self.policy) {
             bail!(
@@ -85,7 +86,7 @@ impl Mapping {
         Ok(promoted.filter(|promoted| promoted.id == self.id).unwrap_or_else(|| self.clone()))
     }
 
-    fn remove(&self, transaction: &mut Transaction) -> Result<()> {
+    fn remove(&self, transaction: &mut dyn RegistryChange) -> Result<()> {
         transaction.remove(&self.key())?;
         ensure_default(transaction, &self.database, &self.id).map(drop)
     }
@@ -95,8 +96,8 @@ fn prefix_of(database: &str) -> String {
     format!("{PREFIX}{}/", hex::encode(database))
 }
 
-fn stored(snapshot: &Snapshot, prefix: &str) -> Result<Vec<Mapping>> {
-    let records = snapshot.records(prefix)?;
+fn stored(registry: &dyn Registry, prefix: &str) -> Result<Vec<Mapping>> {
+    let records = registry.records(prefix)?;
     records.iter().map(|(_, bytes)| serde_json::from_slice(bytes).map_err(Error::internal)).collect()
 }
 
@@ -109,14 +110,14 @@ fn bucket_names(database: &str, policy: Option<&str>) -> Vec<String> {
 }
 
 /// If a database has no default, makes one of its mappings that, and returns it. The `changed` one is the last choice.
-fn ensure_default(transaction: &mut Transaction, database: &str, changed: &str) -> Result<Option<Mapping>> {
+fn ensure_default(transaction: &mut dyn RegistryChange, database: &str, changed: &str) -> Result<Option<Mapping>> {
     let mut candidates = stored(transaction, &prefix_of(database))?;
     if candidates.iter().any(|mapping| mapping.is_default) {
         return Ok(None);
     }
     // Writes that go to a bucket by its name keep going there, unless a mapping replaces its policy.
     for name in bucket_names(database, None) {
-        if transaction.bucket(&name)?.is_some() {
+        if transaction.settings(&name)?.is_some() {
             candidates.retain(|mapping| mapping.policy == AUTOGEN);
         }
     }
@@ -127,7 +128,7 @@ fn ensure_default(transaction: &mut Transaction, database: &str, changed: &str) 
 }
 
 /// Removes the mappings of a bucket that has been deleted.
-pub(super) fn remove_all_to(transaction: &mut Transaction, bucket: &str) -> Result<()> {
+pub(super) fn remove_all_to(transaction: &mut dyn RegistryChange, bucket: &str) -> Result<()> {
     let mappings = stored(transaction, PREFIX)?;
     mappings.iter().filter(|mapping| mapping.bucket == bucket).try_for_each(|mapping| mapping.remove(transaction))
 }
@@ -135,7 +136,7 @@ pub(super) fn remove_all_to(transaction: &mut Transaction, bucket: &str) -> Resu
 impl Catalog {
     /// The mappings of the buckets that the caller may read: the stored ones, then the virtual ones that none replaces.
     pub(crate) fn mappings(&self) -> Result<Vec<Mapping>> {
-        let mut all = stored(&*self.store.snapshot()?, PREFIX)?;
+        let mut all = stored(&*self.storage.registry()?, PREFIX)?;
         all.sort_by(|a, b| (&a.database, &a.policy).cmp(&(&b.database, &b.policy)));
         for mut mapping in self.names()?.iter().map(|name| Mapping::of_bucket(name)) {
             let same_database = || all.iter().filter(|other| other.database == mapping.database);
@@ -155,7 +156,7 @@ impl Catalog {
 
     /// The bucket that a write to a database goes to, which need not exist yet. Fails unless the caller may write it.
     pub(crate) fn bucket_for_database(&self, database: &str, policy: Option<&str>) -> Result<String> {
-        let find = || self.existing_bucket(&*self.store.snapshot()?, database, policy);
+        let find = || self.existing_bucket(&*self.storage.registry()?, database, policy);
         let found = self.databases.get(&self.store, (database, policy), find)?;
         let candidates = found.map_or_else(|| bucket_names(database, policy), |bucket| vec![bucket]);
         // The error does not name the bucket, of which the caller may know nothing.
@@ -165,13 +166,13 @@ impl Catalog {
     }
 
     /// The bucket that a database is mapped to, or else the one that has its name.
-    fn existing_bucket(&self, snapshot: &Snapshot, database: &str, policy: Option<&str>) -> Result<Option<String>> {
+    fn existing_bucket(&self, registry: &dyn Registry, database: &str, policy: Option<&str>) -> Result<Option<String>> {
         let is_wanted = |mapping: &Mapping| policy.map_or(mapping.is_default, |policy| mapping.policy == policy);
-        if let Some(mapping) = stored(snapshot, &prefix_of(database))?.into_iter().find(is_wanted) {
+        if let Some(mapping) = stored(registry, &prefix_of(database))?.into_iter().find(is_wanted) {
             return Ok(Some(mapping.bucket));
         }
         for name in bucket_names(database, policy) {
-            if self.mounted(&name).is_some() || snapshot.bucket(&name)?.is_some() {
+            if self.mounted(&name).is_some() || registry.settings(&name)?.is_some() {
                 return Ok(Some(name));
             }
         }
@@ -183,15 +184,14 @@ impl Catalog {
         let policy = settings.name.as_deref();
         let name = self.bucket_for_database(database, policy)?;
         let action = if *settings == PolicySettings::default() { BucketAction::Write } else { BucketAction::Create };
-        self.store_to_change(action, &name)?.transact(|transaction| match transaction.bucket(&name)? {
+        self.storage_to_change(action, &name)?.transact(|transaction| match transaction.settings(&name)? {
             Some(bucket) if settings.retention.is_some() && settings.retention != bucket.retention => {
                 Err(Error::new(ErrorKind::Conflict, format!("\"{database}\" exists with another retention period")))
             }
             Some(_) => Ok(()),
             None => {
-                let options = BucketOptions { retention: settings.retention, ..BucketOptions::default() };
                 let details = BucketDetails { description: None, shard_duration: settings.shard_duration };
-                details.create_bucket(transaction, &name, options)?;
+                details.create_bucket(transaction, &name, settings.retention)?;
                 match policy.filter(|policy| *policy != AUTOGEN) {
                     Some(policy) => Mapping::new(database, policy, &name, false).save(transaction).map(drop),
                     None => Ok(()),
@@ -200,10 +200,12 @@ impl Catalog {
         })
     }
 
-    /// Maps a database and policy to a bucket of the store. Since that can divert others' writes, it counts as managing.
+    /// Maps a database and policy to a stored bucket. Since that can divert others' writes, it counts as managing.
     pub(crate) fn create_mapping(&self, database: &str, policy: &str, bucket: &str, default: bool) -> Result<Mapping> {
-        self.store_to_change(BucketAction::Manage, bucket)?.transact(|transaction| {
-            transaction.require(bucket)?.refuse_view()?;
+        self.storage_to_change(BucketAction::Manage, bucket)?.transact(|transaction| {
+            if transaction.settings(bucket)?.ok_or_else(|| unknown_bucket(bucket, &[]))?.view {
+                return Err(view_is_read_only(bucket));
+            }
             Mapping::new(database, policy, bucket, default).save(transaction)
         })
     }
@@ -221,13 +223,17 @@ impl Catalog {
         self.change_mapping(id, |mapping, transaction| mapping.remove(transaction))
     }
 
-    fn change_mapping<T>(&self, id: &str, change: impl FnOnce(Mapping, &mut Transaction) -> Result<T>) -> Result<T> {
+    fn change_mapping<T>(
+        &self,
+        id: &str,
+        change: impl FnOnce(Mapping, &mut dyn RegistryChange) -> Result<T>,
+    ) -> Result<T> {
         let seen = self.mapping(id)?;
-        let store = self.store_for(BucketAction::Manage, &seen.bucket)?;
+        let storage = self.storage_for(BucketAction::Manage, &seen.bucket)?;
         if seen.is_virtual {
             bail!("a virtual mapping follows from its bucket's name; create a mapping to replace it");
         }
-        store.transact(|transaction| {
+        storage.transact(|transaction| {
             let current = stored(transaction, &seen.key())?.pop().ok_or_else(unknown_mapping)?;
             change(current, transaction)
         })

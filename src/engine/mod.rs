@@ -26,11 +26,13 @@ use crate::context::{Context, Resources};
 use crate::diagnostic::{Error, Result};
 use crate::plan::Rules;
 use crate::provider::Loaded;
+use crate::provider::clickhouse::ClickHouse;
+use crate::provider::storage::Storage;
 use crate::source::Source;
 use crate::store::{Compactor, Effort, Store};
 pub(crate) use bucket_details::BucketDetails;
 use catalog::OpenView;
-pub(crate) use catalog::{BucketAction, Catalog, PointDeletion, TagCondition, ViewErrors};
+pub(crate) use catalog::{BucketAction, Catalog, PointDeletion, ViewErrors};
 pub(crate) use empty::key_values;
 use host::EngineHost;
 pub(crate) use import::ImportOptions;
@@ -46,9 +48,10 @@ pub(crate) use test_data::TestBucket;
 pub(crate) use crate::eval::{BucketInfo, Permissions};
 pub(crate) use crate::provider::Written;
 pub(crate) use crate::provider::files::{DEMO, Dataset, Import};
+pub(crate) use crate::provider::storage::{BucketSettings, TagCondition, WriteOptions};
 pub(crate) use crate::stdlib::secret_names;
 pub(crate) use crate::stdlib::testing::FAILURES as TEST_FAILURES;
-pub(crate) use crate::store::{Bucket as StoredBucket, ORGANIZATION_ID, WriteOptions, bucket_id};
+pub(crate) use crate::store::{ORGANIZATION_ID, bucket_id};
 
 /// Buckets and resources that any number of sessions share. Clones are handles on the same engine.
 #[derive(Clone)]
@@ -118,8 +121,25 @@ impl Engine {
 
     /// Uses a store that is already open.
     pub(crate) fn set_store(&mut self, store: Store) {
+        self.host.catalog.storage = Arc::new(store.clone());
         self.host.catalog.store = store;
         self.host.catalog.databases = Arc::default();
+    }
+
+    /// From now on keeps buckets, tokens and mappings in ClickHouse, and only tasks in the store that is open.
+    pub(crate) fn use_clickhouse(&mut self, urls: &str, cluster: Option<&str>) -> Result<()> {
+        self.host.catalog.storage = Arc::new(ClickHouse::new(urls, cluster)?);
+        Ok(())
+    }
+
+    /// Where tokens are kept. Buckets are reached through [`Engine::catalog`].
+    pub(crate) fn storage(&self) -> &dyn Storage {
+        &*self.host.catalog.storage
+    }
+
+    /// Frees the space of expired points and deleted buckets, where compacting the store does not.
+    pub(crate) fn drop_expired(&self) -> Result<()> {
+        self.storage().drop_expired().map_err(|error| error.context("cannot free the space of old points"))
     }
 
     /// The store itself, for views, tasks and commits. Buckets are reached through [`Engine::catalog`].
@@ -134,7 +154,10 @@ impl Engine {
 
     /// Compacts the store, so that what was deleted leaves the disk. A failure is only a warning to `context`.
     pub(crate) fn compact(&self, context: &Context) {
-        self.store().compact_after_commit(Effort::Full, context);
+        if self.storage().is_local() {
+            self.store().compact_after_commit(Effort::Full, context);
+        }
+        self.drop_expired().unwrap_or_else(|error| context.warn(error));
     }
 
     /// Compacts the store on a thread of its own, until the result is stopped or dropped.

@@ -75,13 +75,17 @@ impl Program {
         if staged.is_empty() { Ok(()) } else { self.commit(staged, |_| Ok(())) }
     }
 
-    /// As [`Program::run`], with `also` in the same commit as the script's writes.
+    /// As [`Program::run`], with `also` in the same commit as the script's writes to the store. `may_commit` is asked
+    /// before any write commits, since those to ClickHouse commit ahead of the store's.
     pub(crate) fn run_and_commit(
         &self,
         sink: &mut dyn Sink,
+        may_commit: impl FnOnce() -> Result<()>,
         also: impl FnOnce(&mut Transaction) -> Result<()>,
     ) -> Result<()> {
-        self.commit(self.stage(sink)?, also)
+        let staged = self.stage(sink)?;
+        may_commit()?;
+        self.commit(staged, also)
     }
 
     fn commit(&self, staged: Vec<StagedWrite>, also: impl FnOnce(&mut Transaction) -> Result<()>) -> Result<()> {

@@ -4,12 +4,17 @@ use std::path::Path;
 
 use super::Engine;
 use crate::context::Context;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, invalid};
 use crate::store::{BackupSummary, StoreMetrics};
 
 impl Engine {
     /// Writes one state of the store to a new file. `overwrite` lets it replace an earlier backup.
     pub(crate) fn back_up(&self, path: &Path, overwrite: bool, context: &Context) -> Result<BackupSummary> {
+        if !self.storage().is_local() {
+            return Err(invalid!("a backup cannot hold the buckets and tokens that are in ClickHouse").help(
+                "back those up with ClickHouse's own tools; without --clickhouse, this backs up the local store",
+            ));
+        }
         let outcome = self.store().back_up(path, overwrite, context);
         outcome.map_err(|error| error.context(format!("cannot back up to {}", path.display())))
     }

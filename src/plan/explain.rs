@@ -143,7 +143,8 @@ fn detail(op: &Op) -> String {
             let parts =
                 range.into_iter().chain(predicate).chain(hint).chain(skipped.map(|name| format!(", without {name}")));
             let demand = scan.demand.describe().map(|demand| format!(", {demand}"));
-            format!("{:?}{}", scan.bucket, parts.chain(demand).collect::<String>())
+            let remote = scan.provider.describe_scan(scan).map(|remote| format!(", {remote}"));
+            format!("{:?}{}", scan.bucket, parts.chain(demand).chain(remote).collect::<String>())
         }
         Op::Range { range, .. } => interval(*range),
         Op::Filter(filter) => filter.predicate.show(&["r"]) + only_if(filter.keep_empty, ", keeping empty tables"),

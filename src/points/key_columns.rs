@@ -12,6 +12,17 @@ pub(crate) struct KeyGroup {
     pub series: Vec<u32>,
 }
 
+impl KeyGroup {
+    /// The members whose positions `keep` accepts, if any.
+    pub(crate) fn narrow(self, keep: impl Fn(usize) -> bool) -> Option<KeyGroup> {
+        if (0..self.series.len()).all(&keep) {
+            return Some(self);
+        }
+        let series: Vec<u32> = (0..self.series.len()).filter(|&at| keep(at)).map(|at| self.series[at]).collect();
+        (!series.is_empty()).then(|| KeyGroup { keys: self.keys.filter_tables(keep), ty: self.ty, series })
+    }
+}
+
 /// Groups numbered keys.
 pub(crate) fn key_groups<'a>(keys: impl IntoIterator<Item = (u32, Key<'a>)>) -> Vec<KeyGroup> {
     let mut grouper = KeyGrouper::default();

@@ -1,8 +1,10 @@
-//! The providers of files and of series in memory, and what all providers can build on.
+//! The providers of files, of series in memory and of ClickHouse, and what all providers can build on.
 //! Each implements [`Provider`], which is defined beside the plan.
 
+pub(crate) mod clickhouse;
 pub(crate) mod files;
 mod memory;
+pub(crate) mod mixed;
 mod packed_tags;
 pub(crate) mod parquet;
 mod repeats;
@@ -10,6 +12,8 @@ mod series_list;
 mod shared;
 mod sorter;
 mod spooled;
+mod staged;
+pub(crate) mod storage;
 mod united;
 mod widening;
 
@@ -20,6 +24,7 @@ pub(crate) use crate::plan::provider::*;
 use crate::time::Interval;
 pub(crate) use memory::Loaded;
 pub(crate) use spooled::SpooledSeries;
+pub(crate) use staged::with_staged;
 pub(crate) use united::United;
 pub(crate) use widening::Widening;
 

@@ -220,6 +220,7 @@ impl Server {
         runtime.block_on(async {
             let listener = tokio::net::TcpListener::from_std(listener)?;
             tokio::spawn(scheduler::schedule_tasks(shared.clone()));
+            tokio::spawn(scheduler::drop_expired_points(shared.clone()));
             tokio::spawn(tls::keep_current(shared.clone()));
             let accepting = tokio::spawn(connections::accept(listener, routes(&shared), shared.clone()));
             let _ = stop.subscribe().wait_for(|stopped| *stopped).await;

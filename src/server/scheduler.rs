@@ -64,3 +64,14 @@ async fn pause(shared: &ServerState, cause: &str) {
     shared.log(LogLevel::Failures, format_args!("cannot run tasks: {cause}"));
     tokio::time::sleep(PAUSE_AFTER_ERROR).await;
 }
+
+/// Frees the space of expired points and deleted buckets in ClickHouse, every ten minutes.
+pub(super) async fn drop_expired_points(shared: Arc<ServerState>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(600)).await;
+        let engine = shared.engine.clone();
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || engine.drop_expired()).await {
+            shared.log(LogLevel::Failures, format_args!("{error}"));
+        }
+    }
+}

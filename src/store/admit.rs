@@ -10,21 +10,11 @@ use super::pack::SeriesSlice;
 use super::series_cache::Resolved;
 use super::sorted::SortedBatch;
 use super::{Bucket, Snapshot, Transaction};
-use crate::diagnostic::{Error, Result, invalid};
-use crate::frame::Cell;
+use crate::diagnostic::Result;
 use crate::points::{Key, Keys, Points, Repeats};
 use crate::provider::Written;
+use crate::provider::storage::Droppable;
 use crate::time::Interval;
-
-/// Which points a write may leave out and count, instead of failing.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Droppable {
-    Nothing,
-    /// A moment later they would have gone anyway.
-    Expired,
-    /// Expired points, and those whose type conflicts or whose time cannot be stored.
-    Any,
-}
 
 /// What a large write carries from batch to batch, since its earlier points cannot be read yet.
 pub(super) struct UnpublishedTypes<'a> {
@@ -56,15 +46,6 @@ impl Admitted<'_> {
         slices
     }
 
-    fn drop_points(&mut self, count: usize, may_drop: bool, reason: impl FnOnce() -> Error) -> Result<()> {
-        if !may_drop {
-            return Err(reason());
-        }
-        self.written.dropped += count;
-        self.written.reason.get_or_insert_with(reason);
-        Ok(())
-    }
-
     /// Takes out the points whose field has another type in their period.
     fn drop_conflicts(
         &mut self,
@@ -81,7 +62,7 @@ impl Admitted<'_> {
             let (key, rows) = (self.keys.get(position as u32), self.points.rows(position));
             for conflict in types.claim(snapshot, bucket, key, &self.points.times[rows.clone()])? {
                 let inside = conflict.period.locate(&self.points.times[rows.clone()]);
-                self.drop_points(inside.len(), droppable == Droppable::Any, || key.conflict(conflict.known))?;
+                self.written.drop_points(inside.len(), droppable == Droppable::Any, || key.conflict(conflict.known))?;
                 refused.push(rows.start + inside.start..rows.start + inside.end);
             }
         }
@@ -105,16 +86,7 @@ impl Admitted<'_> {
                 continue;
             }
             let key = self.keys.get(position as u32);
-            let (first, last) = (self.points.times[rows.start], self.points.times[rows.end - 1]);
-            if last < retained.stop {
-                // InfluxDB's clients look for the words "points beyond retention policy".
-                let reason = || invalid!("points beyond retention policy: `{key}` at {}", Cell::Time(first));
-                self.drop_points(rows.len() - kept.len(), droppable != Droppable::Nothing, reason)?;
-            } else {
-                let reason =
-                    || invalid!("a time beyond the latest that can be stored: `{key}` at {}", Cell::Time(last));
-                self.drop_points(rows.len() - kept.len(), droppable == Droppable::Any, reason)?;
-            }
+            self.written.drop_unretained(key, &self.points.times[rows], retained, droppable)?;
         }
         Ok(())
     }

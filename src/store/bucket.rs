@@ -6,33 +6,19 @@ use super::database::ItemKind;
 use super::encoding::{decode, seal};
 use super::index::IndexState;
 use super::{Region, Snapshot, Store, Transaction};
-use crate::diagnostic::{Error, ErrorKind, Result, bail};
+use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::points::Repeats;
-use crate::time::{DAY, HOUR, Interval};
+use crate::provider::storage::{
+    ShardPeriods, existing_bucket, require_bucket_name, require_retention_period, unknown_bucket, view_is_read_only,
+};
+use crate::time::Interval;
 
 /// The id of the one organization that InfluxDB's clients are shown.
 pub(crate) const ORGANIZATION_ID: &str = "0000000000000001";
-const MAX_NAME_BYTES: usize = 255;
 
 /// The id that InfluxDB's clients are shown for any bucket, in the store or not.
 pub(crate) fn bucket_id(name: &str) -> String {
     format!("{:016x}", xxhash_rust::xxh64::xxh64(name.as_bytes(), 0))
-}
-
-/// Fails unless a bucket can have this name.
-pub(crate) fn require_bucket_name(name: &str) -> Result<()> {
-    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-        bail!("a bucket's name takes 1 to {MAX_NAME_BYTES} bytes, without control characters");
-    }
-    Ok(())
-}
-
-/// The error for a bucket that is not among `known`, which it lists.
-pub(crate) fn unknown_bucket(name: &str, known: &[String]) -> Error {
-    const SHOWN: usize = 20;
-    let error = Error::new(ErrorKind::NotFound, format!("could not find bucket \"{name}\""));
-    let (shown, more) = (known[..known.len().min(SHOWN)].join(", "), if known.len() > SHOWN { ", ..." } else { "" });
-    if known.is_empty() { error } else { error.help(format!("the buckets are: {shown}{more}")).suggest(name, known) }
 }
 
 /// The settings of a new bucket. [`Bucket`] explains each.
@@ -79,7 +65,7 @@ pub(crate) struct Bucket {
     expired: Option<i64>,
     #[prost(string, tag = 12)]
     pub description: String,
-    /// What a client has set in place of the usual [`Bucket::shard_period`].
+    /// What a client has set in place of the usual length of its [`ShardPeriods`].
     #[prost(int64, optional, tag = 13)]
     pub shard_duration: Option<i64>,
     #[prost(message, required, tag = 14)]
@@ -95,14 +81,14 @@ impl Bucket {
         self.index.keys.unwrap_or(self.next_series.into())
     }
 
-    /// The length of the periods within which a field keeps its type. They are InfluxDB's shard groups.
-    pub(crate) fn shard_period(&self) -> i64 {
-        let usual = match self.retention {
-            Some(period) if period < 2 * DAY => HOUR,
-            Some(period) if period < 180 * DAY => DAY,
-            _ => 7 * DAY,
-        };
-        self.shard_duration.map_or(usual, |duration| duration.max(HOUR))
+    /// The period that holds `time`, within which a field keeps its type.
+    pub(super) fn period_of(&self, time: i64) -> Interval {
+        ShardPeriods::new(self.retention, self.shard_duration).around(time)
+    }
+
+    /// Whether two of its keys may differ in nothing but their type.
+    pub(super) fn has_mixed_types(&self) -> bool {
+        self.index.has_mixed_types || !self.retired.is_empty()
     }
 
     pub(super) fn repeats(&self) -> Repeats {
@@ -111,11 +97,7 @@ impl Bucket {
 
     /// Fails if the bucket is a view's.
     pub(crate) fn refuse_view(&self) -> Result<()> {
-        if !self.view {
-            return Ok(());
-        }
-        let message = format!("\"{}\" is a view, which only its query may change", self.name);
-        Err(Error::new(ErrorKind::Forbidden, message).help("`millrace view` detaches and deletes views"))
+        if self.view { Err(view_is_read_only(&self.name)) } else { Ok(()) }
     }
 }
 
@@ -196,7 +178,7 @@ impl Transaction<'_> {
     pub(super) fn new_bucket(&mut self, name: &str, options: BucketOptions) -> Result<Bucket> {
         require_bucket_name(name)?;
         if self.bucket(name)?.is_some() {
-            return Err(Error::new(ErrorKind::Conflict, format!("the bucket \"{name}\" already exists")));
+            return Err(existing_bucket(name));
         }
         let (id, BucketOptions { append, view, .. }) = (self.next_number(), options);
         let index = IndexState { unused_keys: Some(0), ..IndexState::default() };
@@ -205,9 +187,7 @@ impl Transaction<'_> {
 
     /// Points that have expired stay gone, however long the new period is.
     pub(crate) fn set_retention(&mut self, name: &str, retention: Option<i64>) -> Result<()> {
-        if retention.is_some_and(|period| period <= 0) {
-            bail!("a retention period must be longer than zero");
-        }
+        require_retention_period(retention)?;
         self.update(name, |transaction, bucket| {
             let range = Interval { start: i64::MIN, stop: transaction.retained(bucket).start };
             let series = transaction.series_in(bucket, range)?;

@@ -7,7 +7,7 @@
 use hashbrown::HashMap;
 use roaring::RoaringBitmap;
 
-use super::admit::{Droppable, UnpublishedTypes};
+use super::admit::UnpublishedTypes;
 use super::database::ItemKind;
 use super::fingerprint;
 use super::pack::{SeriesSlice, plan_blocks};
@@ -18,6 +18,7 @@ use crate::context::Context;
 use crate::diagnostic::{Result, Span};
 use crate::points::Key;
 use crate::provider::Written;
+use crate::provider::storage::Droppable;
 
 /// A write whose blocks are all packed. Like [`PendingBlocks`], it must outlive the transaction that publishes it.
 pub(super) struct BulkWrite {

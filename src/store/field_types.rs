@@ -14,10 +14,7 @@ use super::{Bucket, Matcher, Snapshot};
 use crate::diagnostic::Result;
 use crate::frame::{FIELD, MEASUREMENT, Type};
 use crate::points::Key;
-use crate::time::{DAY, Interval};
-
-/// Periods count from the start of the year 1, which makes weeks start on Mondays.
-const ORIGIN: i128 = -719_162 * DAY as i128;
+use crate::time::Interval;
 
 /// The types that some periods of some families are known to have.
 #[derive(Default)]
@@ -32,15 +29,6 @@ pub(super) struct PeriodTypes {
 pub(super) struct TypeConflict {
     pub period: Interval,
     pub known: Type,
-}
-
-impl Bucket {
-    fn period_of(&self, time: i64) -> Interval {
-        let length = i128::from(self.shard_period());
-        let start = i128::from(time) - (i128::from(time) - ORIGIN).rem_euclid(length);
-        let clamp = |time: i128| time.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-        Interval { start: clamp(start), stop: clamp(start + length) }
-    }
 }
 
 impl PeriodTypes {

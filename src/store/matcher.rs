@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use arrow::buffer::BooleanBuffer;
 
 use super::{Bucket, Snapshot};
-use crate::diagnostic::{Result, invalid};
+use crate::diagnostic::Result;
 use crate::frame::{Frame, Name};
 use crate::points::KeyGroup;
 use crate::provider::ScanRequest;
+use crate::provider::storage::{lookups_of, passes_all, unknown_tag};
 use crate::time::Interval;
 
 type KeyTest<'a> = dyn Fn(&Frame) -> Result<BooleanBuffer> + 'a;
@@ -30,31 +31,15 @@ impl<'a> Matcher<'a> {
 
     /// The series in which each column equals a value, or differs from it. A missing tag counts as empty.
     pub(crate) fn tags<S: AsRef<str>>(tests: &'a [(S, bool, S)]) -> Matcher<'a> {
-        let equalities = tests.iter().filter(|(_, equal, _)| *equal);
-        let lookups = equalities.map(|(name, _, value)| (name.as_ref().into(), vec![value.as_ref().into()])).collect();
-        let accept = move |keys: &Frame| {
-            let passes = |table, (name, equal, value): &(S, bool, S)| {
-                let found = keys.key(name.as_ref()).and_then(|column| column.array.cell(table).as_str());
-                (found.unwrap_or_default() == value.as_ref()) == *equal
-            };
-            Ok(BooleanBuffer::collect_bool(keys.tables(), |table| tests.iter().all(|test| passes(table, test))))
-        };
-        Matcher { lookups, accept: Box::new(accept) }
+        let accept =
+            |keys: &Frame| Ok(BooleanBuffer::collect_bool(keys.tables(), |table| passes_all(keys, table, tests)));
+        Matcher { lookups: lookups_of(tests), accept: Box::new(accept) }
     }
 
     /// The series that a scan selects.
     pub(crate) fn of_request(request: &'a ScanRequest) -> Matcher<'a> {
         Matcher { lookups: request.lookups(), accept: Box::new(|keys| request.select(keys)) }
     }
-}
-
-/// The members of a group whose positions `keep` accepts, if any.
-pub(super) fn narrow(group: KeyGroup, keep: impl Fn(usize) -> bool) -> Option<KeyGroup> {
-    if (0..group.series.len()).all(&keep) {
-        return Some(group);
-    }
-    let series: Vec<u32> = (0..group.series.len()).filter(|&at| keep(at)).map(|at| group.series[at]).collect();
-    (!series.is_empty()).then(|| KeyGroup { keys: group.keys.filter_tables(keep), ty: group.ty, series })
 }
 
 impl Snapshot {
@@ -64,7 +49,7 @@ impl Snapshot {
         let mut found = Vec::new();
         for group in self.keys(bucket, &candidates)? {
             let accepted = (matcher.accept)(&group.keys)?;
-            found.extend(narrow(group, |at| accepted.value(at)));
+            found.extend(group.narrow(|at| accepted.value(at)));
         }
         Ok(found)
     }
@@ -85,7 +70,7 @@ impl Snapshot {
             }
         }
         match missing.first().filter(|_| !known.is_empty()) {
-            Some(tag) => Err(invalid!("no series of \"{}\" has the tag \"{tag}\"", bucket.name).suggest(tag, &known)),
+            Some(tag) => Err(unknown_tag(&bucket.name, tag, &known)),
             None => Ok(()),
         }
     }

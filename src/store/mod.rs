@@ -7,7 +7,7 @@
 //! |---|---|
 //! | Read | `provider`, `matcher`, `postings`, `keys`, `selection`, `header_list`, `block_list`, `fragments`, `block`, `chunk` |
 //! | Read less | `edge`, `shortcut`, `summary`, `calendar` |
-//! | Write a batch | `write`, `queue`, `sorted`, `admit`, `series_cache`, `lookup`, `field_types`, `pack` |
+//! | Write a batch | `write`, `sorted`, `admit`, `series_cache`, `lookup`, `field_types`, `pack` |
 //! | Write any amount | `writer`, `staging`, `bulk`, `pending` |
 //! | Compact | `compactor`, `compact`, `merge`, `index`, `sweep`, `lookup_merge` |
 //! | Keep room on the disk | `reclaim`, `disk`, `checkpoint`, `recent` |
@@ -45,13 +45,11 @@ mod lookup;
 mod lookup_merge;
 mod matcher;
 mod merge;
-mod mixed;
 mod pack;
 mod pending;
 mod postings;
 mod preview;
 mod provider;
-mod queue;
 mod raw;
 mod recent;
 mod reclaim;
@@ -62,6 +60,7 @@ mod series_cache;
 mod snapshot;
 mod sorted;
 mod staging;
+mod storage;
 mod sweep;
 mod shortcut;
 mod summary;
@@ -78,11 +77,12 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::context::{Context, Resources};
+use crate::context::{CommitQueue, Context, Resources};
 use crate::diagnostic::{Error, Result};
 pub(crate) use crate::provider::Written;
+pub(crate) use crate::provider::storage::{WriteOptions, unknown_bucket};
 pub(crate) use backup::BackupSummary;
-pub(crate) use bucket::{Bucket, BucketOptions, ORGANIZATION_ID, bucket_id, require_bucket_name, unknown_bucket};
+pub(crate) use bucket::{Bucket, BucketOptions, ORGANIZATION_ID, bucket_id};
 use cache::ItemCache;
 pub(crate) use compact::Effort;
 pub(crate) use compactor::Compactor;
@@ -91,11 +91,9 @@ use database::Database;
 pub(crate) use database::{FILE_NAME, FORMAT_VERSION};
 pub(crate) use health::StoreMetrics;
 pub(crate) use matcher::Matcher;
-use queue::CommitQueue;
 pub(crate) use region::Region;
 pub(crate) use snapshot::Snapshot;
 pub(crate) use transaction::Transaction;
-pub(crate) use write::WriteOptions;
 
 /// Clones are handles on the same store. The default one has no directory: it reads as empty and refuses writes.
 #[derive(Clone, Default)]

@@ -4,14 +4,11 @@
 
 use std::sync::Arc;
 
-use arrow::buffer::BooleanBuffer;
-
 use super::Store;
 use super::staging::StagedBatch;
 use crate::diagnostic::Result;
-use crate::frame::{Frame, TIME, merge_equal_keys};
 use crate::points::{Batch, Repeats, key_groups};
-use crate::provider::{Loaded, Provider, ScanRequest, SeriesSet, United};
+use crate::provider::{Provider, ScanRequest, SeriesSet, with_staged};
 use crate::time::Interval;
 
 pub(super) struct Preview {
@@ -47,29 +44,10 @@ impl Preview {
 
 impl Provider for Preview {
     fn scan(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
-        let request = ScanRequest { needs_time: true, needs_value: true, ..request.clone() };
         let snapshot = self.store.snapshot_of(&request.context)?;
         let bucket = snapshot.bucket(&self.bucket)?;
         let repeats = bucket.as_ref().map_or(Repeats::LastWins, |it| it.repeats());
         let retained = bucket.map_or(Interval::ALL, |it| snapshot.retained(&it));
-        let staged = self.selected(&request, request.range.intersect(retained))?.into_frames(repeats)?;
-        let staged = Arc::new(Loaded(staged));
-        let sets = [self.stored.clone().scan(&request)?, staged.scan(&request)?];
-        let resolve = move |frame: Frame| match repeats {
-            Repeats::Keep => frame.in_time_order(),
-            Repeats::LastWins => last_at_each_time(&frame.in_time_order()?),
-        };
-        Ok(Arc::new(United::new(sets, move |stored, staged| {
-            merge_equal_keys([stored, staged].concat(), &request.context)?.into_iter().map(&resolve).collect()
-        })))
+        with_staged(self.stored.clone(), self.selected(request, request.range.intersect(retained))?, repeats, request)
     }
-}
-
-fn last_at_each_time(frame: &Frame) -> Result<Frame> {
-    let (times, _) = frame.times(TIME)?;
-    let is_last = |rows: std::ops::Range<usize>| {
-        let times = &times[rows];
-        (0..times.len()).map(move |row| times.get(row + 1) != Some(&times[row]))
-    };
-    Ok(frame.filter(&frame.ranges().flat_map(is_last).collect::<BooleanBuffer>()))
 }

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use roaring::RoaringBitmap;
+
 use super::block_list::BlockList;
 use super::encoding::FIELD_TYPES;
-use super::matcher::narrow;
 use super::selection::{SelectedPoints, SeriesSelection};
 use super::writer::StoreWriter;
 use super::{Bucket, Matcher, Snapshot, Store};
-use crate::context::POINT_BYTES;
+use crate::context::{Context, POINT_BYTES};
 use crate::diagnostic::Result;
 use crate::frame::{Array, Column, Frame, TIME, Type, VALUE, offsets_of};
 use crate::points::{KeyGroup, value_array};
+use crate::provider::mixed::{PointProbes, open_mixed};
 use crate::provider::{BucketWriter, Provider, ScanRequest, SeriesSet, WEIGHT, WriteRequest};
 use crate::time::Interval;
 
@@ -66,10 +68,29 @@ impl Provider for StoredBucket {
         let open =
             |groups, request: &ScanRequest| StoredSeries::open(snapshot.clone(), &bucket, groups, range, request);
         if bucket.has_mixed_types() {
-            snapshot.open_mixed(&bucket, groups, range, request, &open)
+            let probes = PointProbes {
+                surely_empty: &|series| snapshot.surely_empty(&bucket, series, range, &request.context),
+                some_time: &|series| snapshot.some_time(&bucket, &[series], range),
+            };
+            open_mixed(&bucket.name, groups, request, probes, &open)
         } else {
             open(groups, request)
         }
+    }
+}
+
+impl Snapshot {
+    /// Those of `series` whose blocks' directories show that they have no point in `range`.
+    fn surely_empty(
+        &self,
+        bucket: &Bucket,
+        series: &RoaringBitmap,
+        range: Interval,
+        context: &Context,
+    ) -> Result<RoaringBitmap> {
+        let blocks = Arc::new(BlockList::new(self, bucket, &self.headers(bucket)?, range)?);
+        let selection = SeriesSelection::new(self, blocks, series.iter().collect(), range, context)?;
+        Ok(series.iter().enumerate().filter(|&(position, _)| selection.points(position) == 0).map(|it| it.1).collect())
     }
 }
 
@@ -92,7 +113,7 @@ impl StoredSeries {
             group.series.iter_mut().for_each(|it| *it = selection.series.partition_point(|known| known < it) as u32);
             let may_have_points = |&it: &u32| selection.points(it as usize) > 0 || selection.is_proven(it as usize);
             let has_points: Vec<bool> = group.series.iter().map(may_have_points).collect();
-            let Some(KeyGroup { keys: frame, ty, series }) = narrow(group, |at| has_points[at]) else { continue };
+            let Some(KeyGroup { keys: frame, ty, series }) = group.narrow(|at| has_points[at]) else { continue };
             keys.push(frame);
             types.push(ty);
             starts.push(positions.len() as u32);

@@ -5,39 +5,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roaring::RoaringBitmap;
 
-use super::admit::Droppable;
 use super::database::ItemKind;
 use super::header::BlockHeader;
 use super::pack::{SeriesSlice, pack};
-use super::queue::CommitGroup;
 use super::sorted::SortedBatch;
 use super::{Bucket, BucketOptions, Region, Store, Transaction};
+use crate::context::CommitGroup;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::points::Batch;
 use crate::provider::Written;
+use crate::provider::storage::{Droppable, WriteOptions};
 use crate::time::Interval;
 
 /// A batch this large is compressed at once.
 const COMPRESSED_POINTS: usize = 8 << 20;
-
-/// How a batch is written.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct WriteOptions {
-    /// Whether the bucket is an append bucket, if it has to be created. Such a write drops expired points.
-    pub append: bool,
-    /// Whether points that have expired, or whose type conflicts, are dropped instead of failing the write.
-    pub partial: bool,
-}
-
-impl WriteOptions {
-    fn droppable(self) -> Droppable {
-        match self {
-            WriteOptions { partial: true, .. } => Droppable::Any,
-            WriteOptions { append: true, .. } => Droppable::Expired,
-            _ => Droppable::Nothing,
-        }
-    }
-}
 
 /// A write that the next holder of the lock will make.
 pub(super) struct QueuedWrite {

@@ -6,7 +6,6 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::admit::Droppable;
 use super::bulk::BulkWrite;
 use super::preview::Preview;
 use super::staging::{Staging, staged_batch_bytes};
@@ -14,6 +13,7 @@ use super::{Effort, Store, Transaction};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result, Span};
 use crate::points::Batch;
+use crate::provider::storage::Droppable;
 use crate::provider::{BucketWriter, Provider, StagedWrite, WriteRequest, Written};
 
 pub(super) struct StoreWriter {

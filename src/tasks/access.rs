@@ -25,10 +25,10 @@ pub(super) fn load(engine: &Engine, action: TokenAction, snapshot: &Snapshot, id
 }
 
 /// Records that `session` has changed the task's script or options. Its caller takes the place of authors that were revoked.
-pub(super) fn note_author(task: &mut Task, session: &Session, snapshot: &Snapshot) -> Result<()> {
+pub(super) fn note_author(task: &mut Task, session: &Session) -> Result<()> {
     let caller = session.engine.caller();
     for author in std::mem::take(&mut task.authors) {
-        if tokens::exists(snapshot, &author)? {
+        if tokens::exists(&*session.engine.storage().registry()?, &author)? {
             task.authors.insert(author);
         }
     }
@@ -47,7 +47,8 @@ pub(super) fn require_grants(task: &Task, session: &Session) -> Result<()> {
 }
 
 /// Fails unless every token that the task runs for is still active.
-pub(super) fn require_authors(task: &Task, snapshot: &Snapshot) -> Result<()> {
-    let checked = task.authors.iter().try_for_each(|author| tokens::require_active(snapshot, author));
+pub(super) fn require_authors(task: &Task, engine: &Engine) -> Result<()> {
+    let checked =
+        task.authors.iter().try_for_each(|author| tokens::require_active(&*engine.storage().registry()?, author));
     checked.map_err(|error| error.context("the task may not run"))
 }

@@ -13,7 +13,6 @@ mod options;
 use crate::context::with_deep_stack;
 use crate::diagnostic::{Error, ErrorKind, Result, Sources};
 use crate::engine::{Engine, Session, TokenAction, TokenScope};
-use crate::store::Snapshot;
 use crate::time;
 pub(crate) use options::{OptionChanges, TaskOptions};
 pub(crate) use record::{RunCause, RunStatus, Task, TaskRun};
@@ -34,7 +33,7 @@ pub(crate) struct TaskChanges {
 
 impl TaskChanges {
     /// A new script gets the permissions of the session that brought it, wherever it later runs.
-    fn apply(self, task: &mut Task, session: &mut Session, source_name: &str, snapshot: &Snapshot) -> Result<()> {
+    fn apply(self, task: &mut Task, session: &mut Session, source_name: &str) -> Result<()> {
         let now = session.now.unwrap_or_else(time::wall_clock);
         if let Some(flux) = self.flux.filter(|flux| *flux != task.flux || session.folder.is_some()) {
             with_deep_stack(|| TaskOptions::read(&flux, session.sources.add(source_name, &flux)))?;
@@ -42,7 +41,7 @@ impl TaskChanges {
             task.flux = flux;
             task.grants = session.permissions.into();
             task.folder = session.folder.clone();
-            access::note_author(task, session, snapshot)?;
+            access::note_author(task, session)?;
         }
         let flux = with_deep_stack(|| self.options.apply(&task.flux))?;
         // A script can read its own options, so a token that sets them steers it.
@@ -50,7 +49,7 @@ impl TaskChanges {
             if self.options.name.as_ref().is_some_and(|name| *name != task.name) {
                 access::require_grants(task, session)?;
             }
-            access::note_author(task, session, snapshot)?;
+            access::note_author(task, session)?;
         }
         task.flux = flux;
         task.name = task.options()?.name;
@@ -73,9 +72,7 @@ pub(crate) fn create(session: &mut Session, source_name: &str, changes: TaskChan
     access::authorize(&session.engine, TokenAction::Write)?;
     let mut task = Task::new(session.now.unwrap_or_else(time::wall_clock));
     task.scope = session.engine.caller().scope.clone();
-    let snapshot = session.engine.store().snapshot()?;
-    changes.apply(&mut task, session, source_name, &snapshot)?;
-    drop(snapshot);
+    changes.apply(&mut task, session, source_name)?;
     session.engine.store().transact(|transaction| task.save(transaction))?;
     Ok(task)
 }
@@ -84,7 +81,7 @@ pub(crate) fn create(session: &mut Session, source_name: &str, changes: TaskChan
 pub(crate) fn update(session: &mut Session, id: &str, source_name: &str, changes: TaskChanges) -> Result<Task> {
     session.engine.clone().store().transact(|transaction| {
         let mut task = access::load(&session.engine, TokenAction::Write, transaction, id)?;
-        changes.apply(&mut task, session, source_name, transaction)?;
+        changes.apply(&mut task, session, source_name)?;
         task.save(transaction).map(|()| task)
     })
 }

@@ -236,13 +236,15 @@ fn execute(
     last_success: Option<i64>,
     record: impl FnOnce(&mut Transaction, Vec<String>) -> Result<()>,
 ) -> Result<()> {
-    access::require_authors(task, &*session.engine.store().snapshot()?)?;
+    let engine = session.engine.clone();
+    let require_authors = || access::require_authors(task, &engine);
+    require_authors()?;
     if let Some(slot) = last_success {
         session.evaluator.set_option("influxdata/influxdb/tasks", "lastSuccessTime", Value::Time(slot))?;
     }
-    session.compile(&task.name, &task.flux)?.run_and_commit(&mut Discard, |transaction| {
+    session.compile(&task.name, &task.flux)?.run_and_commit(&mut Discard, require_authors, |transaction| {
         // A token that was revoked during the run writes nothing.
-        access::require_authors(task, transaction)?;
+        require_authors()?;
         record(transaction, session.take_warnings().iter().map(Error::to_string).collect())
     })
 }

@@ -31,7 +31,7 @@ impl TokenCache {
     /// The holder of a secret, if it is that of an active token. It reads the store, and so may block.
     pub(crate) fn look_up(&self, engine: &Engine, secret: &[u8]) -> Result<Option<Arc<Caller>>> {
         let (hash, now) = (hash(secret), Instant::now());
-        let found = AccessToken::with_hash(&*engine.store().snapshot()?, &hash)?;
+        let found = AccessToken::with_hash(&*engine.storage().registry()?, &hash)?;
         let Some(token) = found.filter(|token| token.active) else { return Ok(None) };
         let caller = Arc::new(Caller { token: Some(token.id), scope: token.scope });
         let mut leases = self.0.write();

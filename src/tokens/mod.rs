@@ -8,7 +8,7 @@ mod secret;
 
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
 use crate::engine::{Engine, ResourceKind, Right, TokenAction, TokenScope};
-use crate::store::{Snapshot, Transaction, require_bucket_name};
+use crate::provider::storage::{Registry, RegistryChange, require_bucket_name};
 use crate::time;
 pub(crate) use cache::TokenCache;
 pub(crate) use record::AccessToken;
@@ -54,7 +54,7 @@ pub(crate) fn create(engine: &Engine, secret: &str, scope: TokenScope, settings:
         if let Some(other) = AccessToken::with_hash(transaction, &hash)? {
             return Err(Error::new(ErrorKind::Conflict, format!("the token {} already has this secret", other.id)));
         }
-        // IDs ascend with time, so that lists are in order of creation. The write lock keeps two from sharing one.
+        // IDs ascend with time, so that lists are in order of creation. They count nanoseconds, so no two share one.
         token.id = format!("{:016x}", time::wall_clock());
         token.insert(transaction, &hash)
     })?;
@@ -64,10 +64,10 @@ pub(crate) fn create(engine: &Engine, secret: &str, scope: TokenScope, settings:
 /// The tokens that the caller may see, in order of creation, and an error for each record that cannot be read.
 pub(crate) fn list(engine: &Engine) -> Result<(Vec<AccessToken>, Vec<Error>)> {
     authorize(engine, TokenAction::Read)?;
-    let snapshot = engine.store().snapshot()?;
+    let registry = engine.storage().registry()?;
     let (mut tokens, mut errors) = (Vec::new(), Vec::new());
-    for id in AccessToken::ids(&snapshot)? {
-        match AccessToken::with_id(&snapshot, &id) {
+    for id in AccessToken::ids(&*registry)? {
+        match AccessToken::with_id(&*registry, &id) {
             Ok(token) => tokens.extend(token.filter(|token| is_visible(engine, token))),
             Err(error) => errors.push(error.help(format!("`millrace token delete {id}` removes the token"))),
         }
@@ -78,20 +78,20 @@ pub(crate) fn list(engine: &Engine) -> Result<(Vec<AccessToken>, Vec<Error>)> {
 /// The token with this ID.
 pub(crate) fn load(engine: &Engine, id: &str) -> Result<AccessToken> {
     authorize(engine, TokenAction::Read)?;
-    visible(engine, &*engine.store().snapshot()?, id)
+    visible(engine, &*engine.storage().registry()?, id)
 }
 
 /// The token with this secret, if there is one that the caller may see.
 pub(crate) fn with_secret(engine: &Engine, secret: &str) -> Result<Option<AccessToken>> {
     authorize(engine, TokenAction::Read)?;
-    let found = AccessToken::with_hash(&*engine.store().snapshot()?, &secret::hash(secret.as_bytes()))?;
+    let found = AccessToken::with_hash(&*engine.storage().registry()?, &secret::hash(secret.as_bytes()))?;
     Ok(found.filter(|token| is_visible(engine, token)))
 }
 
 /// The ID of the token with this ID, even if it is damaged, or of the only one with this name.
 pub(crate) fn find_id(engine: &Engine, name: &str) -> Result<String> {
     let (tokens, _) = list(engine)?;
-    if AccessToken::ids(&*engine.store().snapshot()?)?.iter().any(|id| id == name) {
+    if AccessToken::ids(&*engine.storage().registry()?)?.iter().any(|id| id == name) {
         return Ok(name.into());
     }
     let ids: Vec<&str> = tokens.iter().filter(|token| token.name == name).map(|token| &*token.id).collect();
@@ -132,13 +132,13 @@ pub(crate) fn delete(engine: &Engine, id: &str) -> Result<()> {
 }
 
 /// Whether the token with this ID is still stored, active or not.
-pub(crate) fn exists(snapshot: &Snapshot, id: &str) -> Result<bool> {
-    Ok(AccessToken::with_id(snapshot, id)?.is_some())
+pub(crate) fn exists(registry: &dyn Registry, id: &str) -> Result<bool> {
+    Ok(AccessToken::with_id(registry, id)?.is_some())
 }
 
 /// Fails if the token with this ID has been revoked or is inactive.
-pub(crate) fn require_active(snapshot: &Snapshot, id: &str) -> Result<()> {
-    let state = match AccessToken::with_id(snapshot, id)? {
+pub(crate) fn require_active(registry: &dyn Registry, id: &str) -> Result<()> {
+    let state = match AccessToken::with_id(registry, id)? {
         Some(token) if token.active => return Ok(()),
         Some(_) => "is inactive",
         None => "has been revoked",
@@ -152,9 +152,9 @@ fn authorize(engine: &Engine, action: TokenAction) -> Result<()> {
 
 /// Commits a change to tokens. The caller's own is checked again, or a request that was held open across its
 /// revocation could make it a successor.
-fn change<T>(engine: &Engine, apply: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+fn change<T>(engine: &Engine, apply: impl FnOnce(&mut dyn RegistryChange) -> Result<T>) -> Result<T> {
     authorize(engine, TokenAction::Write)?;
-    engine.store().transact(|transaction| {
+    engine.storage().transact(|transaction| {
         if let Some(own) = &engine.caller().token {
             require_active(transaction, own)?;
         }
@@ -166,7 +166,7 @@ fn is_visible(engine: &Engine, token: &AccessToken) -> bool {
     engine.caller().scope.covers(&token.scope)
 }
 
-fn visible(engine: &Engine, snapshot: &Snapshot, id: &str) -> Result<AccessToken> {
-    let found = AccessToken::with_id(snapshot, id)?.filter(|token| is_visible(engine, token));
+fn visible(engine: &Engine, registry: &dyn Registry, id: &str) -> Result<AccessToken> {
+    let found = AccessToken::with_id(registry, id)?.filter(|token| is_visible(engine, token));
     found.ok_or_else(|| Error::new(ErrorKind::NotFound, "authorization not found"))
 }

@@ -10,6 +10,9 @@ use crate::store::{Snapshot, Store};
 
 /// Changes the retention period of a bucket or a view, unless that would cut into the windows of a view that reads it.
 pub(crate) fn set_retention(catalog: &Catalog, name: &str, retention: Option<i64>, context: &Context) -> Result<()> {
+    if !catalog.can_have_views() {
+        return catalog.set_retention(name, retention);
+    }
     let store = catalog.store_to_change(BucketAction::Manage, name)?;
     catalog.require_stored(&*store.snapshot()?, name)?;
     // Rows freeze as their input expires, so what is pending is stored while the input is still there.

@@ -8,7 +8,7 @@ mod writer;
 
 use std::sync::Arc;
 
-use super::Plan;
+use super::{Plan, Scan};
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::frame::Frame;
@@ -48,6 +48,11 @@ pub(crate) trait Provider: Send + Sync {
     /// Whether a scan can gain from [`ScanRequest::demand`]. Otherwise it is always asked for all rows.
     fn keeps_summaries(&self) -> bool {
         false
+    }
+
+    /// What it would ask of its server for a scan, for `explain`. It must hold no secret, and is made without asking.
+    fn describe_scan(&self, _scan: &Scan) -> Option<String> {
+        None
     }
 
     /// What reads its rows, if it is a lookup table, which has no times and so no series.

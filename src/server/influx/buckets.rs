@@ -63,7 +63,7 @@ fn describe_all(catalog: &Catalog) -> Outcome<Vec<Value>> {
         let mut described = describe(&name, retention);
         if let Ok(position) = stored.binary_search_by(|bucket| bucket.name.cmp(&name)) {
             let bucket = &stored[position];
-            described["retentionRules"][0]["shardGroupDurationSeconds"] = (bucket.shard_period() / SECOND).into();
+            described["retentionRules"][0]["shardGroupDurationSeconds"] = (bucket.periods().length / SECOND).into();
             described["createdAt"] = time::format(bucket.created).into();
             if !bucket.description.is_empty() {
                 described["description"] = bucket.description.as_str().into();

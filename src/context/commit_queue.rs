@@ -1,9 +1,10 @@
-//! Lets threads that write at about the same time share one commit, and so one wait for the disk.
+//! Lets threads that write at about the same time share one commit, and so one wait for a disk or a server.
 
 use std::sync::mpsc::{Sender, channel};
 
 use parking_lot::Mutex;
 
+/// Items that wait for a commit, each of which gets an outcome.
 pub(crate) struct CommitQueue<T, U>(Mutex<QueueState<T, U>>);
 
 struct QueueState<T, U> {

@@ -1,0 +1,335 @@
+//! Millrace's tables in ClickHouse: creating them, checking their format, and inserting into them.
+//!
+//! Invariant: an insert returns only when each replica of its shard either has the rows or is far enough behind that
+//! queries avoid it. Each row has a key and a version, so inserting it twice changes nothing.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::client::{Client, Statement};
+use super::fault::{Fault, TOO_FEW_LIVE_REPLICAS, UNKNOWN_DATABASE, UNKNOWN_TABLE};
+use super::sql::quote;
+use crate::context::{CommitQueue, Context};
+use crate::diagnostic::{Error, ErrorKind, Result, bail};
+use crate::time::{self, WEEK};
+
+const FORMAT_VERSION: u32 = 1;
+const FORMAT_KEY: &str = "format";
+/// How long one server may take over a lookup, and over an insert or a change to tables.
+const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
+const CHANGE_LIMIT: Duration = Duration::from_secs(120);
+
+/// Queries avoid a replica that lacks rows which are this many seconds old. It is the least that ClickHouse can tell.
+const STALE_SECONDS: u64 = 1;
+
+/// Which replicas of a shard are known to have an insert.
+#[derive(Clone, Copy, PartialEq)]
+enum Reached {
+    All,
+    Some,
+}
+
+impl Reached {
+    /// Returns once no query can be answered by a replica that lacks the insert. One that has just come back may take
+    /// inserts or queries before ZooKeeper counts it, so it is not enough that the others seem to be down.
+    fn await_visibility(self) {
+        if self == Reached::Some {
+            std::thread::sleep(Duration::from_secs(STALE_SECONDS) + Duration::from_millis(100));
+        }
+    }
+}
+
+/// One of the three tables.
+#[derive(Clone, Copy)]
+pub(super) enum Table {
+    /// The key of each series, once for each week in which it has points.
+    Series,
+    Points,
+    /// Buckets' settings, tokens and the like. They all lie on one shard, so a change to several is atomic.
+    Records,
+}
+
+impl Table {
+    fn name(self) -> &'static str {
+        match self {
+            Table::Series => "series",
+            Table::Points => "points",
+            Table::Records => "records",
+        }
+    }
+
+    /// Its columns, in the order in which inserts give them.
+    pub(super) fn columns(self) -> &'static str {
+        match self {
+            Table::Series => {
+                "bucket UInt64, week Int64, field UInt64, tags_high UInt64, tags_low UInt64, version UInt64, \
+                 measurement String, field_name String, tag_set String, tag_names Array(String), \
+                 tag_values Array(String)"
+            }
+            Table::Points => {
+                "bucket UInt64, field UInt64, tags_high UInt64, tags_low UInt64, time Int64, arrival UInt64, \
+                 version UInt64, state UInt8, float_value Float64, int_value Int64, string_value String"
+            }
+            Table::Records => "slot UInt8, key String, version UInt64, removed UInt8, value String",
+        }
+    }
+
+    /// The expression for the week of a row, by which it is partitioned.
+    pub(super) fn week(self) -> String {
+        if matches!(self, Table::Points) { format!("intDiv(time, {WEEK})") } else { "week".into() }
+    }
+
+    fn arrangement(self) -> String {
+        let order = match self {
+            Table::Series => "measurement, field_name, field, tags_high, tags_low",
+            Table::Points => "field, tags_high, tags_low, time, arrival",
+            Table::Records => return "ORDER BY key".into(),
+        };
+        format!("PARTITION BY (bucket, {}) ORDER BY ({order})", self.week())
+    }
+
+    fn sharding_key(self) -> &'static str {
+        if matches!(self, Table::Records) { "slot" } else { "tags_high" }
+    }
+}
+
+/// The record that says how the tables were made. Later versions may only add fields.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Format {
+    version: u32,
+    cluster: Option<String>,
+    /// The weight of each shard. Together they decide where a series lies.
+    weights: Vec<u64>,
+}
+
+struct Shard {
+    /// It takes the sharding keys that leave a remainder in this range, when divided by the sum of all weights.
+    slots: std::ops::Range<u64>,
+    replicas: u64,
+    /// For each table. Inserts that come together share one statement, since ClickHouse makes a part of each.
+    queues: [CommitQueue<Bytes, Result<Reached>>; 3],
+}
+
+/// The tables of one database, which exist and have this release's format.
+pub(super) struct Tables {
+    pub client: std::sync::Arc<Client>,
+    database: String,
+    cluster: Option<String>,
+    shards: Vec<Shard>,
+    /// Whether the server is recent enough to know the settings that it needs and that old ones refuse.
+    is_recent: bool,
+    last_version: AtomicU64,
+}
+
+impl Tables {
+    /// Creates the tables unless they exist. Refuses those of a newer format, or of other shards.
+    pub(super) fn open(client: std::sync::Arc<Client>, database: &str, cluster: Option<&str>) -> Result<Tables> {
+        let lookup = |sql: String| Statement { sql, attempt_limit: Some(LOOKUP_LIMIT), ..Statement::default() };
+        let release =
+            client.rows(lookup("SELECT toString(version())".into()), |[it], row| it.text(row).into_owned())?;
+        let year = release.first().and_then(|it| it.split('.').next()?.parse::<u32>().ok());
+        let mut sizes = vec![(1, 1)];
+        if let Some(cluster) = cluster {
+            let sql = format!(
+                "SELECT toUInt64(any(shard_weight)), count() FROM system.clusters WHERE cluster = {} \
+                 GROUP BY shard_num ORDER BY shard_num",
+                quote(cluster)
+            );
+            sizes = client.rows(lookup(sql), |[weight, replicas], row| (weight.words[row], replicas.words[row]))?;
+            if sizes.iter().all(|(weight, _)| *weight == 0) {
+                bail!("ClickHouse's `remote_servers` has no cluster \"{cluster}\"");
+            }
+        }
+        let mut shards: Vec<Shard> = Vec::new();
+        for &(weight, replicas) in &sizes {
+            let first = shards.last().map_or(0, |previous| previous.slots.end);
+            shards.push(Shard { slots: first..first + weight, replicas, queues: Default::default() });
+        }
+        let tables = Tables {
+            client,
+            database: database.into(),
+            cluster: cluster.map(String::from),
+            shards,
+            is_recent: year.is_some_and(|year| year >= 22),
+            last_version: AtomicU64::new(0),
+        };
+        let weights = sizes.iter().map(|(weight, _)| *weight).collect();
+        tables.require_format(&Format { version: FORMAT_VERSION, cluster: tables.cluster.clone(), weights })?;
+        Ok(tables)
+    }
+
+    fn require_format(&self, own: &Format) -> Result<()> {
+        let sql = format!("SELECT value FROM {} FINAL WHERE key = '{FORMAT_KEY}'", self.name(Table::Records));
+        let stored = match self.client.rows(self.lookup(sql), |[value], row| value.bytes(row).to_vec()) {
+            Err(fault) if fault.is_any_of(&[UNKNOWN_TABLE, UNKNOWN_DATABASE]) => None,
+            found => found?.pop(),
+        };
+        let Some(stored) = stored else {
+            self.create().map_err(|fault| Error::from(fault).context("cannot create Millrace's tables"))?;
+            // The format comes last, so whoever finds it finds all the tables.
+            let format = serde_json::to_vec(own).map_err(Error::internal)?;
+            return self.put_records(&[(FORMAT_KEY, Some(&format))], 1);
+        };
+        let refuse = |why: String| Error::new(ErrorKind::Io, format!("ClickHouse's database {} {why}", self.database));
+        let stored: Format = serde_json::from_slice(&stored).map_err(|_| refuse("is not Millrace's".into()))?;
+        if stored.version > own.version {
+            return Err(refuse(format!("has format {}, which is newer than this Millrace", stored.version)));
+        }
+        if stored.cluster != own.cluster {
+            let option = stored.cluster.map_or("without --cluster".into(), |name| format!("with --cluster {name}"));
+            return Err(refuse(format!("was made {option}, and must be opened so")));
+        }
+        if stored.weights != own.weights {
+            let why = format!("was made for shards of the weights {:?}, not {:?}", stored.weights, own.weights);
+            return Err(refuse(why).help("to change the shards, copy the buckets to a new database"));
+        }
+        Ok(())
+    }
+
+    fn create(&self) -> Result<(), Fault> {
+        let run = |sql| self.client.execute(&self.change(sql));
+        let (database, on_cluster) = (&self.database, self.on_cluster());
+        run(format!("CREATE DATABASE IF NOT EXISTS `{database}`{on_cluster}"))?;
+        for table in [Table::Series, Table::Points, Table::Records] {
+            let (name, local, columns) = (table.name(), self.local_name(table), table.columns());
+            let create = |name: &str, engine: String| {
+                run(format!("CREATE TABLE IF NOT EXISTS {name}{on_cluster} ({columns}) ENGINE = {engine}"))
+            };
+            let Some(cluster) = &self.cluster else {
+                create(&local, format!("ReplacingMergeTree(version) {}", table.arrangement()))?;
+                continue;
+            };
+            let path = format!("'/clickhouse/tables/{{shard}}/{database}/{name}', '{{replica}}'");
+            create(&local, format!("ReplicatedReplacingMergeTree({path}, version) {}", table.arrangement()))?;
+            let parts = format!("{}, '{database}', '{name}_local', {}", quote(cluster), table.sharding_key());
+            create(&self.name(table), format!("Distributed({parts})"))?;
+        }
+        Ok(())
+    }
+
+    fn on_cluster(&self) -> String {
+        self.cluster.as_ref().map(|cluster| format!(" ON CLUSTER {}", quote(cluster))).unwrap_or_default()
+    }
+
+    /// The name by which a table is read and written, across all shards.
+    pub(super) fn name(&self, table: Table) -> String {
+        name_in(&self.database, table)
+    }
+
+    fn local_name(&self, table: Table) -> String {
+        self.name(table) + if self.cluster.is_some() { "_local" } else { "" }
+    }
+
+    /// A statement with the settings that Millrace's promises rest on, whatever the user's profile says.
+    pub(super) fn statement<'a>(&self, sql: String, query: Option<&'a Context>) -> Statement<'a> {
+        let statement = Statement { sql, query, ..Statement::default() }
+            .with("skip_unavailable_shards", 0)
+            .with("max_replica_delay_for_distributed_queries", STALE_SECONDS)
+            .with("fallback_to_stale_replicas_for_distributed_queries", 0)
+            .with("connect_timeout_with_failover_ms", 1000)
+            .with("timeout_overflow_mode", "throw")
+            .with("read_overflow_mode", "throw")
+            .with("result_overflow_mode", "throw")
+            .with("group_by_overflow_mode", "throw")
+            .with("sort_overflow_mode", "throw")
+            .with("distinct_overflow_mode", "throw")
+            .with("max_bytes_before_external_sort", 1 << 30)
+            .with("max_bytes_before_external_group_by", 1 << 30);
+        if !self.is_recent {
+            return statement;
+        }
+        statement
+            .with("async_insert", 0)
+            .with("max_partitions_per_insert_block", 0)
+            .with("do_not_merge_across_partitions_select_final", 1)
+    }
+
+    /// A statement that reads a few rows, and so tells a server that hangs from one that is at work.
+    pub(super) fn lookup(&self, sql: String) -> Statement<'static> {
+        Statement { attempt_limit: Some(LOOKUP_LIMIT), ..self.statement(sql, None) }
+    }
+
+    fn change(&self, sql: String) -> Statement<'static> {
+        Statement { attempt_limit: Some(CHANGE_LIMIT), ..self.statement(sql, None) }
+    }
+
+    /// A version for new rows. It follows the clock, and is above all that this process has given.
+    pub(super) fn next_version(&self) -> u64 {
+        self.last_version.fetch_max(time::wall_clock() as u64, Relaxed);
+        self.last_version.fetch_add(2, Relaxed)
+    }
+
+    /// How many shards there are.
+    pub(super) fn shard_count(&self) -> usize {
+        self.shards.len()
+    }
+
+    fn slot_count(&self) -> u64 {
+        self.shards.last().map_or(1, |last| last.slots.end)
+    }
+
+    /// The shard that ClickHouse sends a row with this sharding key to.
+    pub(super) fn shard_of(&self, key: u64) -> usize {
+        let slot = key % self.slot_count();
+        self.shards.partition_point(|shard| shard.slots.end <= slot)
+    }
+
+    /// Inserts blocks whose rows all belong to `shard`.
+    pub(super) fn insert(&self, table: Table, shard: usize, blocks: Bytes, query: Option<&Context>) -> Result<()> {
+        let outcome = self.shards[shard].queues[table as usize].submit(blocks, |group| {
+            let waiting: Vec<Bytes> = (0..).map_while(|position| group.get(position).cloned()).collect();
+            // One query's end must not fail the others.
+            let (data, query) = match &waiting[..] {
+                [only] => (only.clone(), query),
+                several => (several.concat().into(), None),
+            };
+            let sql = format!("INSERT INTO {} FORMAT Native", self.name(table));
+            let statement = Statement { data: Some(data), query, ..self.change(sql) };
+            vec![self.insert_with_quorum(shard, statement); waiting.len()]
+        });
+        outcome.unwrap_or_else(|| Err(Error::internal("a shared insert was abandoned"))).map(Reached::await_visibility)
+    }
+
+    /// Inserts the points that `select` gives, shard by shard. It must end in a `WHERE` clause.
+    pub(super) fn insert_selected_points(&self, select: &str) -> Result<()> {
+        let (points, count) = (self.name(Table::Points), self.slot_count());
+        self.shards.iter().enumerate().try_for_each(|(shard, Shard { slots, .. })| {
+            let own = format!("tags_high % {count} >= {} AND tags_high % {count} < {}", slots.start, slots.end);
+            let statement = self.statement(format!("INSERT INTO {points} {select} AND {own}"), None);
+            self.insert_with_quorum(shard, statement).map(Reached::await_visibility)
+        })
+    }
+
+    /// Asks for all of a shard's replicas, and for one fewer each time that ZooKeeper says too few are alive.
+    fn insert_with_quorum(&self, shard: usize, statement: Statement) -> Result<Reached> {
+        // ClickHouse would skip a repeated block even if the only replica that had it is gone.
+        let statement = statement
+            .with("insert_deduplicate", 0)
+            .with("insert_distributed_sync", 1)
+            .with("insert_quorum_timeout", 5000);
+        let replicas = self.shards[shard].replicas;
+        let mut quorum = replicas;
+        loop {
+            match self.client.execute(&statement.clone().with("insert_quorum", if quorum > 1 { quorum } else { 0 })) {
+                Err(fault) if quorum > 1 && fault.is_any_of(&[TOO_FEW_LIVE_REPLICAS]) => quorum -= 1,
+                Err(fault) => return Err(fault.into()),
+                Ok(()) => return Ok(if quorum == replicas { Reached::All } else { Reached::Some }),
+            }
+        }
+    }
+
+    /// Drops a bucket's week from a table. On a cluster the servers do so in the background, each once it is up.
+    pub(super) fn drop_partition(&self, table: Table, bucket: u64, week: i64) -> Result<()> {
+        let sql =
+            format!("ALTER TABLE {}{} DROP PARTITION ({bucket}, {week})", self.local_name(table), self.on_cluster());
+        Ok(self.client.execute(&self.change(sql).with("distributed_ddl_task_timeout", 0))?)
+    }
+}
+
+/// The name of a table of `database`.
+pub(super) fn name_in(database: &str, table: Table) -> String {
+    format!("`{database}`.{}", table.name())
+}

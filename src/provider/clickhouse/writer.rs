@@ -1,0 +1,251 @@
+//! The [`BucketWriter`] of a bucket in ClickHouse.
+//!
+//! Invariant: every point is checked and staged before the first is sent, so a mistake in the input writes nothing.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::ClickHouse;
+use super::field_types::FieldTypes;
+use super::ids::{FieldId, SeriesId, TYPES};
+use super::insert::{Insertion, KnownFact};
+use super::records::Destination;
+use super::staged::{StagedFrame, StagedSeries};
+use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::frame::{Spool, Type};
+use crate::points::{Batch, Keys, Points, key_groups};
+use crate::provider::storage::{BucketSettings, Droppable};
+use crate::provider::{BucketWriter, Provider, ScanRequest, SeriesSet, WriteRequest, Written, with_staged};
+use crate::time::{self, Interval};
+
+/// Points are checked and staged once they take this much, or less if memory is short.
+const MOST_BATCH_BYTES: usize = 16 << 20;
+
+/// One write to one bucket.
+pub(super) struct RemoteWriter {
+    clickhouse: ClickHouse,
+    bucket: String,
+    request: WriteRequest,
+    droppable: Droppable,
+    /// Looked up when the first points are staged.
+    destination: Option<Destination>,
+    unstaged: Batch,
+    /// Each frame is a [`StagedFrame`], and newer than those before it.
+    staged: Spool,
+    types: FieldTypes,
+    /// For an append bucket, a hash of all the points so far, and their number. A point is known by the final hash
+    /// and its position, so a write that is sent again replaces itself.
+    content: Xxh3,
+    position: u64,
+    written: Written,
+}
+
+impl RemoteWriter {
+    /// Asks ClickHouse nothing yet.
+    pub(super) fn new(clickhouse: &ClickHouse, bucket: &str, request: &WriteRequest, droppable: Droppable) -> Self {
+        RemoteWriter {
+            clickhouse: clickhouse.clone(),
+            bucket: bucket.into(),
+            request: request.clone(),
+            droppable,
+            destination: None,
+            unstaged: Batch::default(),
+            staged: Spool::new(&request.context),
+            types: FieldTypes::default(),
+            content: Xxh3::new(),
+            position: 0,
+            written: Written::default(),
+        }
+    }
+
+    fn destination(&self) -> Result<Destination> {
+        match &self.destination {
+            Some(known) => Ok(known.clone()),
+            None => self.clickhouse.tables()?.destination(&self.bucket, self.request.append),
+        }
+    }
+
+    /// Checks a batch, and keeps the points that the bucket takes.
+    pub(super) fn stage(&mut self, batch: Batch) -> Result<()> {
+        let destination = self.destination()?;
+        let bucket = &destination.settings;
+        let (keys, points) = batch.into_points(bucket.repeats());
+        if bucket.append {
+            self.hash(&keys, &points);
+        }
+        let taken = self.admit(&destination, &keys, &points)?;
+        for ty in TYPES {
+            let own: Vec<&StagedSeries> = taken.iter().filter(|series| series.key.ty == ty).collect();
+            if !own.is_empty() {
+                let frame = StagedFrame::new(ty, own, &points, bucket.append.then_some(self.position));
+                self.staged.push(&frame.0, &self.request.context)?;
+            }
+        }
+        self.position += points.times.len() as u64;
+        self.destination = Some(destination);
+        Ok(())
+    }
+
+    fn hash(&mut self, keys: &Keys, points: &Points) {
+        let add_text = |content: &mut Xxh3, text: &str| {
+            content.update(&(text.len() as u64).to_le_bytes());
+            content.update(text.as_bytes());
+        };
+        for (series, key) in keys.iter().enumerate() {
+            [key.tag_set, key.field, key.ty.name()].into_iter().for_each(|text| add_text(&mut self.content, text));
+            self.content.update(&(points.rows(series).len() as u64).to_le_bytes());
+            for row in points.rows(series) {
+                self.content.update(&points.times[row].to_le_bytes());
+                match key.ty {
+                    Type::Str => add_text(&mut self.content, points.strings.get(points.words[row] as u32)),
+                    _ => self.content.update(&points.words[row].to_le_bytes()),
+                }
+            }
+        }
+    }
+
+    /// The series of a batch of which the bucket takes some rows.
+    fn admit<'a>(&mut self, to: &Destination, keys: &'a Keys, points: &Points) -> Result<Vec<StagedSeries<'a>>> {
+        let (bucket, retained) = (&to.settings, to.settings.retained(time::wall_clock()));
+        let ids: Vec<SeriesId> = keys.iter().map(|key| SeriesId::of(bucket.id, key)).collect();
+        let periods =
+            |series: usize| by_period(bucket, &points.times, within(retained, &points.times, points.rows(series)));
+        let mut unsettled: HashSet<(FieldId, i64)> = HashSet::new();
+        for (series, id) in ids.iter().enumerate() {
+            unsettled.extend(periods(series).map(|(start, _)| (id.field, start)));
+        }
+        let known = &self.clickhouse.0.known;
+        for (field, start) in unsettled.extract_if(|&(field, start)| known.has(to, KnownFact::Type(field, start))) {
+            self.types.add(field, start);
+        }
+        self.types.load(&*self.clickhouse.tables()?, bucket, &unsettled, &self.request.context)?;
+
+        let mut taken = Vec::new();
+        for (series, (key, id)) in keys.iter().zip(ids).enumerate() {
+            let mut rows = Vec::new();
+            for (start, in_period) in periods(series) {
+                match self.types.claim(bucket, id.field, start) {
+                    Ok(()) => rows.push(in_period),
+                    Err(known) => {
+                        let reason = || key.conflict(known.ty().unwrap_or(key.ty));
+                        self.written.drop_points(in_period.len(), self.droppable == Droppable::Any, reason)?;
+                    }
+                }
+            }
+            self.written.drop_unretained(key, &points.times[points.rows(series)], retained, self.droppable)?;
+            self.written.points += rows.iter().map(Range::len).sum::<usize>();
+            taken.extend((!rows.is_empty()).then_some(StagedSeries { key, id, rows }));
+        }
+        Ok(taken)
+    }
+
+    /// The bucket as it is now, created if need be. It must be the one that the points were checked against.
+    fn confirm(&self, expected: &Destination) -> Result<Destination> {
+        let Some(record) = &expected.creation else { return Ok(expected.clone()) };
+        let tables = self.clickhouse.tables()?;
+        tables.create_for_write(record)?;
+        let found = tables.destination(&self.bucket, self.request.append)?;
+        let identity = |it: &Destination| (it.settings.id, it.settings.append);
+        if found.creation.is_some() || identity(&found) != identity(expected) {
+            return Err(Error::new(ErrorKind::Overloaded, "another writer has replaced the bucket").help("try again"));
+        }
+        Ok(found)
+    }
+}
+
+/// Those of `rows`, whose times ascend, that lie in `range`.
+fn within(range: Interval, times: &[i64], rows: Range<usize>) -> Range<usize> {
+    let inside = range.locate(&times[rows.clone()]);
+    rows.start + inside.start..rows.start + inside.end
+}
+
+/// Cuts `rows`, whose times ascend, at the edges of the bucket's shard periods. Each part comes with its period's start.
+pub(super) fn by_period<'a>(
+    bucket: &BucketSettings,
+    times: &'a [i64],
+    mut rows: Range<usize>,
+) -> impl Iterator<Item = (i64, Range<usize>)> + use<'a> {
+    let periods = bucket.periods();
+    std::iter::from_fn(move || {
+        let period = periods.around(*times[rows.clone()].first()?);
+        let inside = within(period, times, rows.clone());
+        rows.start = inside.end;
+        Some((period.start, inside))
+    })
+}
+
+impl BucketWriter for RemoteWriter {
+    fn write(&mut self, points: Batch) -> Result<()> {
+        self.unstaged.append(points);
+        let is_full = self.unstaged.bytes() >= self.request.context.batch_bytes().min(MOST_BATCH_BYTES);
+        if is_full { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let batch = std::mem::take(&mut self.unstaged);
+        if batch.is_empty() { Ok(()) } else { self.stage(batch) }
+    }
+
+    fn commit(mut self: Box<Self>) -> Result<Written> {
+        self.flush()?;
+        let Some(expected) = &self.destination else { return Ok(self.written) };
+        let (destination, context) = (self.confirm(expected)?, &self.request.context);
+        let tables = self.clickhouse.tables()?;
+        let mut insertion =
+            Insertion::new(&tables, &self.clickhouse.0.known, &destination, self.content.digest(), context);
+        let sent =
+            (0..self.staged.frame_count()).try_for_each(|at| insertion.add(&StagedFrame(self.staged.frame(at)?)));
+        sent.and_then(|()| insertion.send()).map_err(|mut error| {
+            // Whatever the cause, clients must keep the batch and send it again as it is.
+            if error.kind != ErrorKind::Cancelled {
+                error.kind = ErrorKind::Io;
+            }
+            error.context("the write may be incomplete").help("send it again, which doubles nothing")
+        })?;
+        Ok(self.written)
+    }
+
+    fn appends(&self) -> Result<bool> {
+        Ok(self.destination()?.settings.append)
+    }
+
+    fn preview(&self, stored: Arc<dyn Provider>) -> Arc<dyn Provider> {
+        let Some(destination) = &self.destination else { return stored };
+        let staged = (0..self.staged.frame_count()).map(|at| self.staged.frame(at).map(StagedFrame)).collect();
+        Arc::new(RemotePreview { stored, bucket: destination.settings.clone(), staged })
+    }
+}
+
+/// A bucket as it will be once a script's staged points are committed. It holds them in memory.
+struct RemotePreview {
+    stored: Arc<dyn Provider>,
+    bucket: BucketSettings,
+    staged: Result<Vec<StagedFrame>>,
+}
+
+impl RemotePreview {
+    fn selected(&self, request: &ScanRequest) -> Result<Batch> {
+        let mut selected = Batch::default();
+        for frame in self.staged.as_ref().map_err(Clone::clone)? {
+            request.context.reserve(frame.0.bytes())?;
+            let (times, values) = (frame.times(), frame.values());
+            for group in key_groups((0..).zip(frame.keys())) {
+                for table in request.select(&group.keys)?.set_indices().map(|at| group.series[at] as usize) {
+                    let series = selected.keys.intern(frame.key(table));
+                    let rows = within(request.range, times, frame.0.range(table));
+                    rows.for_each(|row| selected.push(series, times[row], values.cell(row)));
+                }
+            }
+        }
+        Ok(selected)
+    }
+}
+
+impl Provider for RemotePreview {
+    fn scan(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
+        with_staged(self.stored.clone(), self.selected(request)?, self.bucket.repeats(), request)
+    }
+}
