@@ -1,22 +1,46 @@
 #!/usr/bin/env bash
-# A ClickHouse cluster named `local` on loopback, for trying Millrace out: two shards of two replicas, and ZooKeeper.
-# It needs Debian's packages clickhouse-server and zookeeper, and keeps everything in DIR.
+# A ClickHouse cluster named `local` on loopback, with ZooKeeper, for trying Millrace out.
+# It needs Debian's packages clickhouse-server and zookeeper, and keeps everything in DIR, where only you can read it.
 #
 #   cluster.sh start DIR    starts whatever is not running, and prints the value for --clickhouse
 #   cluster.sh stop DIR
 #
-# Servers 1 and 2 are the first shard, and 3 and 4 the second. Server N has its process id in DIR/N/pid, and listens on
-# PORT + N for HTTP, PORT + 10 + N and PORT + 20 + N. ZooKeeper listens on PORT, which is 18120 unless it is set.
+# These variables count at the first start, which saves them in DIR:
+#
+#   SHARDS, REPLICAS    2 and 2 by default, and at most nine servers in all
+#   PORT                ZooKeeper's port, 18120 by default
+#   PASSWORD            of the user `default`, in letters and digits. By default it is generated. It is in DIR/password.
+#
+# Servers are numbered from 1, shard by shard. Server N has its process id in DIR/N/pid, and listens on PORT + N for HTTP,
+# PORT + 10 + N and PORT + 20 + N. Each lists its statements in system.query_log.
 set -euo pipefail
+umask 077
 
-if [ $# != 2 ] || [[ $1 != start && $1 != stop ]]; then
-  echo "usage: $0 start|stop DIR" >&2
+refuse() {
+  echo "$1" >&2
   exit 2
-fi
+}
+
+[[ $# == 2 && $1 =~ ^(start|stop)$ ]] || refuse "usage: $0 start|stop DIR"
+[[ $1 == start || -f $2/layout ]] || refuse "there is no cluster in $2"
 mkdir -p "$2"
+[ -O "$2" ] || refuse "$2 belongs to another user"
 directory=$(realpath "$2")
-port=${PORT:-18120}
 PATH=$PATH:/usr/sbin
+
+if [ ! -f "$directory/layout" ]; then
+  shards=${SHARDS:-2} replicas=${REPLICAS:-2} port=${PORT:-18120}
+  password=${PASSWORD-$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')}
+  [[ $shards$replicas =~ ^[1-9]{2}$ ]] && ((shards * replicas <= 9)) || refuse "SHARDS times REPLICAS must be 1 to 9"
+  [[ $port =~ ^[1-9][0-9]*$ ]] || refuse "PORT must be a number"
+  [[ $password =~ ^[A-Za-z0-9]*$ ]] || refuse "PASSWORD may only have letters and digits"
+  chmod 700 "$directory"
+  echo "$password" >"$directory/password"
+  echo "$shards $replicas $port" >"$directory/layout"
+fi
+read -r shards replicas port <"$directory/layout"
+read -r password <"$directory/password"
+servers=$(seq $((shards * replicas)))
 
 # A process id may have been reused, so the process must also name its folder.
 is_running() {
@@ -54,10 +78,13 @@ END
     org.apache.zookeeper.server.ZooKeeperServerMain "$directory/zookeeper/zoo.cfg"
 }
 
-shard() {
-  echo "<shard><internal_replication>true</internal_replication>"
-  for server in "$@"; do echo "<replica><host>127.0.0.1</host><port>$((port + 10 + server))</port></replica>"; done
-  echo "</shard>"
+list_shards() {
+  local server
+  for server in $servers; do
+    if (((server - 1) % replicas == 0)); then echo "<shard><internal_replication>true</internal_replication>"; fi
+    echo "<replica><host>127.0.0.1</host><port>$((port + 10 + server))</port><password>$password</password></replica>"
+    if ((server % replicas == 0)); then echo "</shard>"; fi
+  done
 }
 
 start_server() {
@@ -71,24 +98,29 @@ start_server() {
   <tcp_port>$((port + 10 + $1))</tcp_port>
   <interserver_http_host>127.0.0.1</interserver_http_host>
   <interserver_http_port>$((port + 20 + $1))</interserver_http_port>
+  <interserver_http_credentials><user>replica</user><password>$password</password></interserver_http_credentials>
   <path>$home/data/</path>
   <users_config>users.xml</users_config>
   <mark_cache_size>268435456</mark_cache_size>
-  <remote_servers><local>$(shard 1 2)$(shard 3 4)</local></remote_servers>
-  <macros><shard>$((($1 + 1) / 2))</shard><replica>$1</replica></macros>
+  <remote_servers><local>$(list_shards)</local></remote_servers>
+  <macros><shard>$((($1 - 1) / replicas + 1))</shard><replica>$1</replica></macros>
   <zookeeper>
     <node><host>127.0.0.1</host><port>$port</port></node>
     <session_timeout_ms>4000</session_timeout_ms>
+    <identity>clickhouse:$password</identity>
   </zookeeper>
   <distributed_ddl><path>/clickhouse/task_queue/ddl</path></distributed_ddl>
+  <query_log><database>system</database><table>query_log</table></query_log>
+  <umask>077</umask>
 </yandex>
 END
   cat >"$home/users.xml" <<END
 <yandex>
-  <profiles><default><background_pool_size>4</background_pool_size></default></profiles>
+  <profiles><default><background_pool_size>4</background_pool_size><log_queries>1</log_queries></default></profiles>
   <quotas><default/></quotas>
   <users><default>
-    <password/><networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>
+    <password>$password</password><networks><ip>127.0.0.1</ip></networks>
+    <profile>default</profile><quota>default</quota>
   </default></users>
 </yandex>
 END
@@ -96,18 +128,18 @@ END
 }
 
 if [ "$1" = stop ]; then
-  for name in 1 2 3 4; do
-    if is_running $name; then kill "$(cat "$directory/$name/pid")"; fi
+  for name in $servers; do
+    if is_running "$name"; then kill "$(cat "$directory/$name/pid")"; fi
   done
-  for name in 1 2 3 4 zookeeper; do
-    if [ $name = zookeeper ] && is_running $name; then kill "$(cat "$directory/$name/pid")"; fi
-    while is_running $name; do sleep 0.1; done
+  for name in $servers zookeeper; do
+    if [ "$name" = zookeeper ] && is_running "$name"; then kill "$(cat "$directory/$name/pid")"; fi
+    while is_running "$name"; do sleep 0.1; done
   done
   exit
 fi
 
 is_running zookeeper || start_zookeeper
 await zookeeper "$port" srvr Mode:
-for server in 1 2 3 4; do is_running $server || start_server $server; done
-for server in 1 2 3 4; do await $server $((port + server)) 'GET /ping HTTP/1.0\r\n\r\n' Ok; done
-seq -s , -f "http://127.0.0.1:%.0f" $((port + 1)) $((port + 4))
+for server in $servers; do is_running "$server" || start_server "$server"; done
+for server in $servers; do await "$server" $((port + server)) 'GET /ping HTTP/1.0\r\n\r\n' Ok; done
+for server in $servers; do echo "http://default:$password@127.0.0.1:$((port + server))"; done | paste -sd ,

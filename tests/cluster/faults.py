@@ -14,7 +14,6 @@ from urllib.parse import unquote_plus
 from harness import FrontEnd, eventually, free_port
 
 DATABASE = "faults"
-PASSWORD = "correct-horse"
 LATE_ERRORS = [
     b"Code: 241, e.displayText() = DB::Exception: Memory limit exceeded, e.what() = DB::Exception\n",
     b"\r\n__exception__\r\ntag\r\nCode: 241. DB::Exception: Memory limit exceeded\r\n47 tag\r\n__exception__\r\n",
@@ -36,7 +35,7 @@ class Proxy(ThreadingHTTPServer):
     def __init__(self, cluster):
         super().__init__(("127.0.0.1", 0), Forwarder)
         self.target, self.alter, self.spoil = cluster.port + 1, None, None
-        self.options = ["--clickhouse", f"http://default:{PASSWORD}@127.0.0.1:{self.server_port}/{DATABASE}"]
+        self.options = ["--clickhouse", f"http://default:{cluster.password}@127.0.0.1:{self.server_port}/{DATABASE}"]
         self.options += ["--cluster", "local"]
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -50,7 +49,7 @@ class Forwarder(BaseHTTPRequestHandler):
         if proxy.alter and b"row_value" in body:
             body = proxy.alter(body)
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", proxy.target)) as connection:
-            connection.request("POST", self.path, body)
+            connection.request("POST", self.path, body, {"Authorization": self.headers["Authorization"]})
             response = connection.getresponse()
             status, reply = response.status, response.read()
         if proxy.spoil:
@@ -68,11 +67,11 @@ def broken_replies(cluster, _share):
         front.command("bucket", "create", "replies", "--append")
         assert front.write("replies", lines(0))[0] == 204
         spoilers = [lambda reply, error=error: (200, reply + error) for error in LATE_ERRORS]
-        spoilers += [lambda reply: (200, reply[:-3]), lambda _: (403, f"Code: 516. Wrong {PASSWORD}".encode())]
+        spoilers += [lambda reply: (200, reply[:-3]), lambda _: (403, f"Code: 516. Wrong {cluster.password}".encode())]
         for spoil in spoilers:
             proxy.spoil = lambda request, reply, spoil=spoil: spoil(reply) if b"row_value" in request else None
             status, text = front.query(count("replies"))
-            assert status == 503 and PASSWORD not in text, text
+            assert status == 503 and cluster.password not in text, text
 
         # The points are stored, but the front end is not told.
         proxy.spoil = lambda request, _: (502, b"Bad Gateway") if b".points FORMAT Native" in request else None
@@ -83,7 +82,7 @@ def broken_replies(cluster, _share):
         assert front.values(count("replies")) == ["40"]
 
         shown = [front.command("explain", "-e", count("replies")).stdout, front.log.read_text()]
-        assert "ClickHouse" in shown[1] and not any(PASSWORD in text for text in shown)
+        assert "ClickHouse" in shown[1] and not any(cluster.password in text for text in shown)
     return "passed"
 
 
@@ -125,7 +124,7 @@ def lost_servers(cluster, _share):
         cluster.run("start")
         assert front.write("lost", lines(2))[0] == 204
         assert front.values(count("lost")) == ["60"]
-    with FrontEnd("--clickhouse", f"http://127.0.0.1:{cluster.port + 1}/{DATABASE}") as front:
+    with FrontEnd("--clickhouse", f"{cluster.url()}/{DATABASE}") as front:
         assert "with --cluster local" in front.query(count("lost"))[1]
     return "passed"
 

@@ -116,6 +116,7 @@ class Cluster:
         except subprocess.CalledProcessError:
             self.run("stop")
             raise
+        self.password = (self.folder / "password").read_text().strip()
         return self
 
     def __exit__(self, *_):
@@ -123,8 +124,11 @@ class Cluster:
             self.kill(pid.parent.name)
 
     def options(self, database, servers=(1, 2, 3, 4)):
-        urls = ",".join(f"http://127.0.0.1:{self.port + server}/{database}" for server in servers)
+        urls = ",".join(f"{self.url(server)}/{database}" for server in servers)
         return ["--clickhouse", urls, "--cluster", "local"]
+
+    def url(self, server=1):
+        return f"http://default:{self.password}@127.0.0.1:{self.port + server}"
 
     def kill(self, name):
         pid = self.folder / str(name) / "pid"
@@ -133,7 +137,13 @@ class Cluster:
         pid.unlink()
 
     def sql(self, statement, server=1):
-        status, text = send(self.port + server, "POST", "/", statement)
+        status, text = send(
+            self.port + server,
+            "POST",
+            "/",
+            statement,
+            {"X-ClickHouse-Key": self.password, "X-ClickHouse-User": "default"},
+        )
         assert status == 200, text
         return text.strip()
 
