@@ -12,6 +12,7 @@ use crate::engine::ExplainFormat;
 use crate::frame::{Cell, Frame, TIME, Type, VALUE};
 use crate::plan::{Reducer, Rules, USE_SUMMARIES};
 use crate::points::Batch;
+use crate::provider::storage::Droppable;
 use crate::provider::{Demand, ScanRequest, WEIGHT};
 use crate::store::database::ItemKind;
 use crate::store::{BucketOptions, Effort, Matcher, Store, WriteOptions};
@@ -279,7 +280,7 @@ fn a_block_that_ends_one_series_and_starts_the_next_does_not_mislead() {
     let compressed = |transaction: &mut crate::store::Transaction| {
         transaction.write("b", Batch::default(), WriteOptions::default())?;
         let (mut bucket, sorted) = (transaction.require("b")?, crate::store::sorted::SortedBatch::new(batch));
-        let admitted = transaction.admit(&mut bucket, &sorted, crate::store::admit::Droppable::Nothing, None)?;
+        let admitted = transaction.admit(&mut bucket, &sorted, Droppable::Nothing, None)?;
         for (position, block) in (0..).zip(crate::store::pack::pack(admitted.slices(), &admitted.points.strings, true)?)
         {
             let header = transaction.put_block_body(bucket.id, block)?;
