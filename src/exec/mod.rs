@@ -26,6 +26,7 @@ use parking_lot::Mutex;
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::frame::Frame;
+use crate::plan::provider::Remote;
 use crate::plan::{Measurements, NodeId, Op, Plan, id};
 use held::Held;
 use meter::Meter;
@@ -129,8 +130,23 @@ impl Executor {
         if let Op::Scan(scan) = &node.op {
             return self.scans.open(scan, step).map_err(|error| node.site.blame(error));
         }
+        if let Op::Remote(remote) = &node.op {
+            return self.open_remote(remote, step);
+        }
         let operator = self.physical.step(node).operator.clone();
         self.opened.push(operator.clone());
         step.open(operator, inputs)
+    }
+
+    /// The stream of a sub-plan that a provider has accepted. If the provider declines after all, it runs here.
+    fn open_remote(&mut self, remote: &Remote, step: Step) -> Result<Stream> {
+        let series = step.meter.time_work(|| remote.query.open(&remote.demand, &step.context));
+        if let Some(series) = series.map_err(|error| step.node.site.blame(error))? {
+            return self.scans.stream_of(series, None, step);
+        }
+        let mut local = Executor::new(std::slice::from_ref(&remote.replaces), &step.context);
+        let stream = local.stream(&remote.replaces)?;
+        self.opened.append(&mut local.opened);
+        Ok(stream)
     }
 }

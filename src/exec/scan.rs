@@ -53,8 +53,18 @@ impl Scans {
     /// The stream of a scan, with a partition for each series where their keys allow it.
     pub(crate) fn open(&mut self, scan: &Scan, step: Step) -> Result<Stream> {
         let series = step.meter.time_work(|| self.list_series(scan, &step.context))?;
-        let reader = ScanReader { series, bounds: scan.range, step: step.clone(), cuts: KnownCuts::default() };
-        let keys = reader.series.keys().iter().map(|keys| self.bounded_keys(keys, scan.range));
+        self.stream_of(series, scan.range, step)
+    }
+
+    /// The stream of some series, whose keys get the `bounds`.
+    pub(crate) fn stream_of(
+        &mut self,
+        series: Arc<dyn SeriesSet>,
+        bounds: Option<Interval>,
+        step: Step,
+    ) -> Result<Stream> {
+        let reader = ScanReader { series, bounds, step: step.clone(), cuts: KnownCuts::default() };
+        let keys = reader.series.keys().iter().map(|keys| self.bounded_keys(keys, bounds));
         let keys: Vec<Frame> = keys.collect();
         let partition = |series: u32| Partition {
             bytes: TABLE_BYTES + reader.series.size(series).0 * reader.series.row_bytes(series),

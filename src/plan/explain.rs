@@ -202,7 +202,7 @@ fn detail(op: &Op) -> String {
         }
         Op::Yield(name) => format!("{name:?}"),
         Op::Write(write) => format!("to {:?}", write.bucket),
-        Op::Remote(remote) => format!("{:?}: {}", remote.bucket, remote.query.description),
+        Op::Remote(remote) => format!("{:?}: {}", remote.bucket, remote.query.describe(&remote.demand)),
         Op::Custom(custom) => custom.detail.clone(),
     }
 }

@@ -27,7 +27,7 @@ mod write;
 use std::sync::Arc;
 
 use super::operator::Operator;
-use crate::plan::{Op, Transform};
+use crate::plan::Op;
 pub(crate) use aggregate::reduce;
 pub(crate) use combine::{combine_equal_rows, in_position_order, peek, with_positions};
 pub(crate) use limit::rows_between;
@@ -38,7 +38,7 @@ pub(crate) use range::{has_bounds, with_bounds};
 /// The operator that runs `op`. A scan's stream comes from its provider, so its operator is only described.
 pub(crate) fn operator_for(op: &Op) -> Arc<dyn Operator> {
     match op.clone() {
-        Op::Scan(_) | Op::Yield(_) => Arc::new(union::PassThrough),
+        Op::Scan(_) | Op::Remote(_) | Op::Yield(_) => Arc::new(union::PassThrough),
         Op::Range { range, keep_empty } => Arc::new(range::TimeRange { range, keep_empty }),
         Op::Filter(filter) => Arc::new(filter),
         Op::Project(projection) => Arc::new(projection),
@@ -57,7 +57,6 @@ pub(crate) fn operator_for(op: &Op) -> Arc<dyn Operator> {
         Op::Write(write) => Arc::new(write),
         Op::EquiJoin(join) => Arc::new(join),
         Op::Pivot(pivot) => Arc::new(pivot::PivotOperator::new(pivot)),
-        Op::Remote(remote) => Arc::new(Transform::producer(move |context, emit| (remote.query.run)(context, emit))),
         Op::Custom(transform) => transform,
     }
 }

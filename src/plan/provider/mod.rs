@@ -25,7 +25,7 @@ pub(crate) trait Provider: Send + Sync {
     /// Takes over a sub-plan that reads only from this provider or its [backend](Provider::backend), if it can give
     /// exactly the same tables. A sub-plan that is declined runs here, and its inputs are offered in turn.
     /// This is asked while a script is compiled, so it must be quick and read no data.
-    fn accept(&self, _subplan: &Plan) -> Option<RemoteQuery> {
+    fn accept(&self, _subplan: &Plan) -> Option<Arc<dyn RemoteQuery>> {
         None
     }
 

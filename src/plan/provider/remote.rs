@@ -2,33 +2,23 @@
 
 use std::sync::Arc;
 
+use super::{Demand, SeriesSet};
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{Frame, Name};
+use crate::frame::Name;
 use crate::plan::Plan;
 
-type RunRemote = dyn Fn(&Context, &mut dyn FnMut(Frame) -> Result<()>) -> Result<()> + Send + Sync;
-
 /// What a provider will do in place of a sub-plan that it has [accepted](super::Provider::accept).
-#[derive(Clone)]
-pub(crate) struct RemoteQuery {
+pub(crate) trait RemoteQuery: Send + Sync {
     /// The query in the provider's own terms, for `explain`. It must hold no secret.
-    pub description: String,
-    pub run: Arc<RunRemote>,
-}
+    fn describe(&self, demand: &Demand) -> String;
 
-impl RemoteQuery {
-    /// `run` passes the sub-plan's tables to the function that it is given, a frame at a time, and stops when that
-    /// fails. Tables may come in any order, and one table in several frames, but its rows must come in the order that
-    /// the sub-plan gives them. Frames that do not fit in memory are spilled. While it waits, `run` must call
-    /// [`Context::check`].
-    #[cfg_attr(not(test), allow(dead_code, reason = "no built-in provider accepts sub-plans"))]
-    pub(crate) fn new(
-        description: impl ToString,
-        run: impl Fn(&Context, &mut dyn FnMut(Frame) -> Result<()>) -> Result<()> + Send + Sync + 'static,
-    ) -> RemoteQuery {
-        RemoteQuery { description: description.to_string(), run: Arc::new(run) }
-    }
+    /// The sub-plan's tables, each with its whole key and all its columns, and ascending by `_time`. A table without
+    /// rows is left out of the result. As in a scan, giving more rows than `demand` asks for is never wrong.
+    ///
+    /// `None` declines after all, as when the series turn out to have a type that the query cannot handle. The sub-plan
+    /// then runs here.
+    fn open(&self, demand: &Demand, context: &Context) -> Result<Option<Arc<dyn SeriesSet>>>;
 }
 
 /// The operator that stands for an accepted sub-plan. It has no inputs.
@@ -36,7 +26,9 @@ impl RemoteQuery {
 pub(crate) struct Remote {
     /// The bucket whose provider accepted it.
     pub bucket: Name,
-    pub query: RemoteQuery,
-    /// The sub-plan, which is not run. Its scans tell why a result is empty.
+    pub query: Arc<dyn RemoteQuery>,
+    /// The rows that anything reads.
+    pub demand: Demand,
+    /// The sub-plan, which runs only if the query declines. Its scans tell why a result is empty.
     pub replaces: Plan,
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::rebuild;
-use crate::plan::provider::{Provider, Remote};
+use crate::plan::provider::{Demand, Provider, Remote};
 use crate::plan::{NodeId, Op, Plan, Scan, id, topological};
 
 /// Goes from the roots down, and replaces each sub-plan that is accepted. The inputs of any other are offered next.
@@ -22,7 +22,8 @@ pub(crate) fn offer_to_providers(roots: &[Plan]) -> Vec<Plan> {
         if let Some(scan) = candidates.get(&id(node))
             && let Some(query) = scan.provider.accept(node)
         {
-            accepted.insert(id(node), Remote { bucket: scan.bucket.clone(), query, replaces: node.clone() });
+            let remote = Remote { bucket: scan.bucket.clone(), query, demand: Demand::All, replaces: node.clone() };
+            accepted.insert(id(node), remote);
         } else {
             needed.extend(node.inputs.iter().map(id));
         }

@@ -11,9 +11,10 @@ use super::rules::{answer, pipeline};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::engine::{Engine, ExplainFormat};
-use crate::frame::{Array, Column, Frame, START, STOP, VALUE};
-use crate::plan::provider::{Provider, RemoteQuery, ScanRequest, SeriesSet};
-use crate::plan::{Aggregate, Limit, Op, Plan, Reducer, Rules, Scan, explain_text};
+use crate::frame::{Array, Column, Frame, START, STOP};
+use crate::plan::provider::{Demand, Provider, RemoteQuery, ScanRequest, SeriesSet};
+use crate::plan::{Limit, Op, Plan, Rules, Scan, explain_text};
+use crate::provider::Loaded;
 use crate::testing::run_on;
 use crate::testing::series::{engine, random_series, source};
 use crate::testing::spilling::assert_same_when_spilled;
@@ -21,20 +22,27 @@ use crate::testing::spilling::assert_same_when_spilled;
 const READ: &str = r#"read = (bucket) => from(bucket) |> range(start: 2, stop: 38)
 "#;
 
-/// A bucket that runs `count` and `limit` of its own scans, and unions of what it runs.
+/// A bucket that runs a `limit` of its own scans.
 struct Database {
     series: Arc<dyn Provider>,
     backend: Option<&'static str>,
     offers: Mutex<Vec<String>>,
     runs: Arc<AtomicUsize>,
-    /// Whether its queries fail after their first frame.
-    breaks: bool,
+    outcome: Outcome,
+}
+
+/// What a query does when it is opened.
+#[derive(Clone, Copy)]
+enum Outcome {
+    Answers,
+    Declines,
+    Fails,
 }
 
 impl Database {
     fn new(seed: u64) -> Database {
         let series = source(&random_series(&mut Rng::with_seed(seed)));
-        Database { series, backend: None, offers: Mutex::default(), runs: Arc::default(), breaks: false }
+        Database { series, backend: None, offers: Mutex::default(), runs: Arc::default(), outcome: Outcome::Answers }
     }
 }
 
@@ -47,63 +55,36 @@ impl Provider for Database {
         self.backend
     }
 
-    fn accept(&self, subplan: &Plan) -> Option<RemoteQuery> {
+    fn accept(&self, subplan: &Plan) -> Option<Arc<dyn RemoteQuery>> {
         let drawn = explain_text(std::slice::from_ref(subplan), &|_| String::new(), None);
         self.offers.lock().push(drawn.split(' ').next()?.to_string());
-        let (statements, runs, breaks) = (Statement::all_of(subplan)?, self.runs.clone(), self.breaks);
-        let text: Vec<String> = statements.iter().map(Statement::text).collect();
-        Some(RemoteQuery::new(text.join(" UNION ALL "), move |context, emit| {
-            runs.fetch_add(1, Relaxed);
-            for statement in &statements {
-                for frame in statement.answer(context)? {
-                    emit(frame)?;
-                    if breaks {
-                        return Err(Error::new(ErrorKind::Io, "the connection was lost"));
-                    }
-                }
-            }
-            Ok(())
-        }))
+        let Op::Limit(Limit { count: limit @ 1.., offset: 0, from_end: false }) = subplan.op else { return None };
+        let Op::Scan(scan @ Scan { range: Some(_), .. }) = &subplan.inputs[0].op else { return None };
+        Some(Arc::new(FirstRows { scan: scan.clone(), limit, runs: self.runs.clone(), outcome: self.outcome }))
     }
 }
 
-/// The first `limit` rows of each series, or without one how many rows it has.
-struct Statement {
+/// The first `limit` rows of each series.
+struct FirstRows {
     scan: Scan,
-    limit: Option<usize>,
+    limit: usize,
+    runs: Arc<AtomicUsize>,
+    outcome: Outcome,
 }
 
-impl Statement {
-    fn all_of(plan: &Plan) -> Option<Vec<Statement>> {
-        let limit = match &plan.op {
-            Op::Union => {
-                let parts: Option<Vec<_>> = plan.inputs.iter().map(Statement::all_of).collect();
-                return Some(parts?.into_iter().flatten().collect());
-            }
-            Op::Limit(Limit { count: count @ 1.., offset: 0, from_end: false }) => Some(*count),
-            Op::Aggregate(Aggregate { reducer: Reducer::Count, column, group: None, window: None, .. })
-                if &**column == VALUE =>
-            {
-                None
-            }
-            _ => return None,
-        };
-        match &plan.inputs[0].op {
-            Op::Scan(scan) if scan.range.is_some() => Some(vec![Statement { scan: scan.clone(), limit }]),
-            _ => None,
-        }
+impl RemoteQuery for FirstRows {
+    fn describe(&self, _: &Demand) -> String {
+        format!("SELECT * FROM {} LIMIT {} BY series", self.scan.bucket, self.limit)
     }
 
-    fn text(&self) -> String {
-        match self.limit {
-            Some(limit) => format!("SELECT * FROM {} LIMIT {limit} BY series", self.scan.bucket),
-            None => format!("SELECT count() FROM {} GROUP BY series", self.scan.bucket),
+    fn open(&self, _: &Demand, context: &Context) -> Result<Option<Arc<dyn SeriesSet>>> {
+        self.runs.fetch_add(1, Relaxed);
+        match self.outcome {
+            Outcome::Answers => {}
+            Outcome::Declines => return Ok(None),
+            Outcome::Fails => return Err(Error::new(ErrorKind::Io, "the connection was lost")),
         }
-    }
-
-    /// One frame for each row, with the last series first.
-    fn answer(&self, context: &Context) -> Result<Vec<Frame>> {
-        let request = self.scan.request(context);
+        let request = ScanRequest { needs_time: true, ..self.scan.request(context) };
         let found = self.scan.provider.clone().scan(&request)?;
         let mut frames = Vec::new();
         for series in (0..found.keys().iter().map(Frame::tables).sum::<usize>() as u32).rev() {
@@ -111,15 +92,10 @@ impl Statement {
                 let bounds = [(START, request.range.start), (STOP, request.range.stop)];
                 let bounds = bounds.map(|(name, time)| Column::key(name, Array::from_times(vec![time])));
                 let table = table.with_columns(bounds.into_iter().chain(table.columns().iter().cloned()));
-                let Some(limit) = self.limit else {
-                    frames.push(table.with_single_rows([Column::row(VALUE, vec![table.rows() as i64])]));
-                    continue;
-                };
-                let rows = (0..limit.min(table.rows())).map(|row| row..row + 1);
-                frames.extend(rows.map(|row| table.carve(None, &[row])));
+                frames.push(table.carve(None, std::slice::from_ref(&(0..self.limit.min(table.rows())))));
             }
         }
-        Ok(frames)
+        Arc::new(Loaded(frames)).scan(&ScanRequest::everything(context)).map(Some)
     }
 }
 
@@ -164,13 +140,10 @@ fn random_pipelines_give_the_same_answer_with_the_rule_on_and_off() {
 
 #[test]
 fn explain_shows_what_the_provider_runs() {
-    let on_server = |seed| Arc::new(Database { backend: Some("server"), ..Database::new(seed) });
-    let engines = engines(&[("a", &on_server(1)), ("b", &on_server(2)), ("elsewhere", &Arc::new(Database::new(3)))]);
+    let engines = engines(&[("a", &Arc::new(Database::new(1)))]);
     let plans = [
-        r#"read(bucket: "a") |> filter(fn: (r) => r.host == "h2") |> count()"#,
+        r#"read(bucket: "a") |> filter(fn: (r) => r.host == "h2") |> limit(n: 1)"#,
         r#"read(bucket: "a") |> limit(n: 3) |> map(fn: (r) => ({r with _value: r._value * 2.0})) |> yield(name: "x")"#,
-        r#"union(tables: [read(bucket: "a") |> count(), read(bucket: "b") |> count()])"#,
-        r#"union(tables: [read(bucket: "a") |> count(), read(bucket: "elsewhere") |> count()])"#,
         r#"a = read(bucket: "a") |> limit(n: 4)  union(tables: [a |> sum(), a |> mean()])"#,
         r#"read(bucket: "a") |> sum()"#,
     ];
@@ -193,16 +166,35 @@ fn the_largest_sub_plan_is_offered_first_and_effects_never() {
 }
 
 #[test]
-fn a_remote_result_that_does_not_fit_in_memory_spills() {
+fn only_buckets_of_one_backend_are_offered_together() {
+    let on_server = |seed| Arc::new(Database { backend: Some("server"), ..Database::new(seed) });
+    for (other, offers) in [(on_server(2), "Union Scan"), (Arc::new(Database::new(2)), "Scan")] {
+        let first = on_server(1);
+        let [engine, _] = engines(&[("a", &first), ("b", &other)]);
+        let script = format!("{READ}union(tables: [read(bucket: \"a\"), read(bucket: \"b\")])");
+        engine.session().compile("test.flux", &script).unwrap();
+        assert_eq!(first.offers.lock().join(" "), offers);
+    }
+}
+
+#[test]
+fn a_remote_result_is_the_same_when_later_steps_spill() {
     let database = Arc::new(Database::new(1));
-    let script = format!("{READ}read(bucket: \"b\") |> limit(n: 30) |> cumulativeSum()");
+    let script = format!("{READ}read(bucket: \"b\") |> limit(n: 30) |> group() |> sort()");
     let spilled = assert_same_when_spilled(&(database.clone() as Arc<dyn Provider>), &script);
     assert!(spilled.unwrap() > 0 && database.runs.load(Relaxed) > 1);
 }
 
 #[test]
-fn a_failure_after_the_first_frame_fails_the_query() {
-    let [engine, _] = engines(&[("b", &Arc::new(Database { breaks: true, ..Database::new(1) }))]);
+fn a_query_that_declines_is_replaced_by_its_sub_plan() {
+    let database = Arc::new(Database { outcome: Outcome::Declines, ..Database::new(1) });
+    let plan = checked_plan(&engines(&[("b", &database)]), r#"read(bucket: "b") |> limit(n: 3) |> sum()"#);
+    assert!(plan.contains("Remote") && database.runs.load(Relaxed) == 1);
+}
+
+#[test]
+fn a_remote_failure_fails_the_query() {
+    let [engine, _] = engines(&[("b", &Arc::new(Database { outcome: Outcome::Fails, ..Database::new(1) }))]);
     let error = engine.query(&format!("{READ}read(bucket: \"b\") |> limit(n: 3)")).unwrap_err();
     assert_eq!((error.kind, &*error.message), (ErrorKind::Io, "the connection was lost"));
 }
@@ -210,7 +202,7 @@ fn a_failure_after_the_first_frame_fails_the_query() {
 #[test]
 fn an_empty_remote_result_is_explained_by_its_scan() {
     let [engine, _] = engines(&[("b", &Arc::new(Database::new(1)))]);
-    let script = format!("{READ}read(bucket: \"b\") |> filter(fn: (r) => r.host == \"h9\") |> count()");
+    let script = format!("{READ}read(bucket: \"b\") |> filter(fn: (r) => r.host == \"h9\") |> limit(n: 1)");
     let mut session = engine.session();
     session.compile("test.flux", &script).unwrap().explain_empty_results(&[false]);
     assert_eq!(session.take_warnings()[0].message, r#"no rows: no series in "b" has host = "h9""#);

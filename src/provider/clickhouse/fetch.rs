@@ -3,33 +3,45 @@
 //! Invariant: no row is used before its whole reply has arrived, so a reply that breaks off is simply asked for again.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
-use super::ids::{FieldId, SeriesId, TYPES};
+use super::ids::{FieldId, SeriesId};
 use super::native::Values;
-use super::select::PointSelect;
-use super::sql::{self, PRESENT};
-use super::tables::{Table, Tables};
-use crate::context::POINT_BYTES;
+use super::source::ListedPoints;
+use crate::context::{Context, POINT_BYTES};
 use crate::diagnostic::Result;
 use crate::frame::{Array, Column, Data, Frame, Spool, TIME, TemporaryFile, Type, VALUE};
-use crate::provider::storage::BucketSettings;
 use crate::provider::{ScanRequest, WEIGHT};
 use crate::time::Interval;
 
 /// Pages are small, so that reading a few series loads little else.
 const MOST_PAGE_BYTES: usize = 32 << 10;
 
-/// What to fetch of each series.
-pub(super) struct PointFetch {
-    pub tables: Arc<Tables>,
-    pub bucket: BucketSettings,
-    pub request: ScanRequest,
-    /// Whether the series are all those of their fields, so that ClickHouse need not be told their tags.
-    pub whole_fields: bool,
+/// A statement that gives the rows of some series.
+pub(super) struct SeriesSelect {
+    /// Its columns are the three parts of the id, the time, whether the value is null, the weight and the value. Each
+    /// series' rows ascend by time, and are best kept together.
+    pub sql: String,
+    /// The type of its values.
+    pub ty: Type,
+    /// The rows of any other series are dropped.
+    pub series: Vec<SeriesId>,
+}
+
+/// The columns of a reply that are kept, besides the time.
+#[derive(Clone, Copy)]
+pub(super) struct RowShape {
+    pub has_values: bool,
+    pub has_weights: bool,
+}
+
+impl RowShape {
+    /// The columns that a scan must give.
+    pub(super) fn of(request: &ScanRequest) -> RowShape {
+        RowShape { has_values: request.needs_value, has_weights: request.demand.has_weights() }
+    }
 }
 
 /// Consecutive rows of one series, in one page.
@@ -49,49 +61,25 @@ pub(super) struct FetchedRows {
     slices: Vec<PageSlice>,
 }
 
-impl PointFetch {
-    /// Fetches the rows of `ids`, and numbers them by position.
-    pub(super) fn run(&self, ids: &[SeriesId]) -> Result<FetchedRows> {
-        let ScanRequest { range, needs_value, ref demand, ref context, .. } = self.request;
-        let (file, table) = (TemporaryFile::new(context), self.tables.name(Table::Points));
-        let empty = || FetchedRows { pages: Spool::in_file(file.clone()), slices: Vec::new() };
-        let mut all = empty();
-        let numbers: HashMap<SeriesId, u32> = ids.iter().copied().zip(0..).collect();
-        for ty in TYPES.into_iter().filter(|_| !range.is_empty()) {
-            let mut of_type: Vec<SeriesId> = ids.iter().copied().filter(|id| id.field.ty() == Some(ty)).collect();
-            for (condition, some) in sql::series_conditions(&mut of_type, self.whole_fields) {
-                let filter = &format!("{} AND {condition}", sql::points_in(self.bucket.id, range));
-                let append = self.bucket.append;
-                let select = PointSelect { table: &table, filter, range, ty, append, needs_value, demand };
-                // A block is held whole, and a string may be of any length.
-                let block_rows = if ty == Type::Str && needs_value { 256 } else { context.chunk_bytes() / POINT_BYTES };
-                let statement = self.tables.statement(select.sql(), Some(context));
-                let wanted: HashMap<SeriesId, u32> = some.iter().map(|id| (*id, numbers[id])).collect();
-                let statement = statement.with("max_block_size", block_rows.max(256));
-                all.append(
-                    self.tables.client.select(statement, empty, |rows, block| self.add(rows, block, ty, &wanted))?,
-                );
-            }
-        }
-        all.slices.sort_by_key(|slice| slice.series);
-        Ok(all)
-    }
+/// Turns the reply to one statement into pages.
+struct ReplyReader<'a> {
+    ty: Type,
+    shape: RowShape,
+    /// The number of each series whose rows are kept.
+    wanted: HashMap<SeriesId, u32>,
+    context: &'a Context,
+}
 
-    /// Adds the rows of the `wanted` series in a block of the reply.
-    fn add(
-        &self,
-        fetched: &mut FetchedRows,
-        block: &[Values; 7],
-        ty: Type,
-        wanted: &HashMap<SeriesId, u32>,
-    ) -> Result<()> {
+impl ReplyReader<'_> {
+    /// Adds the rows of the wanted series in a block of the reply.
+    fn add(&self, fetched: &mut FetchedRows, block: &[Values; 7]) -> Result<()> {
         let [fields, highs, lows, times, _, _, values] = block;
         let id = |row: usize| SeriesId {
             field: FieldId(fields.words[row]),
             tags_high: highs.words[row],
             tags_low: lows.words[row],
         };
-        let (context, count) = (&self.request.context, times.words.len());
+        let (context, count) = (self.context, times.words.len());
         let (page_bytes, mut row) = (context.chunk_bytes().min(MOST_PAGE_BYTES), 0);
         while row < count {
             let (first, page, known_slices) = (row, fetched.pages.frame_count(), fetched.slices.len());
@@ -105,7 +93,7 @@ impl PointFetch {
                 }
                 let extent = Interval { start: times.words[start] as i64, stop: times.words[row - 1] as i64 + 1 };
                 let rows = start - first..row - first;
-                fetched.slices.extend(wanted.get(&series).map(|&series| PageSlice {
+                fetched.slices.extend(self.wanted.get(&series).map(|&series| PageSlice {
                     series,
                     page,
                     rows,
@@ -114,27 +102,27 @@ impl PointFetch {
                 }));
             }
             if fetched.slices.len() > known_slices {
-                fetched.pages.push(&self.page(block, ty, first..row), context)?;
+                fetched.pages.push(&self.page(block, first..row), context)?;
             }
         }
         Ok(())
     }
 
     /// Some rows of a block, as one table.
-    fn page(&self, [.., times, states, weights, values]: &[Values; 7], ty: Type, rows: Range<usize>) -> Frame {
+    fn page(&self, [.., times, are_null, weights, values]: &[Values; 7], rows: Range<usize>) -> Frame {
+        let ty = self.ty;
         let integers = |column: &Values| column.words[rows.clone()].iter().map(|&it| it as i64).collect::<Vec<_>>();
         let mut columns = vec![Column::row(TIME, Array::from_times(integers(times)))];
-        if self.request.needs_value && ty == Type::Str {
+        if self.shape.has_values && ty == Type::Str {
             let texts: Vec<_> = rows.clone().map(|row| values.text(row)).collect();
             columns.push(Column::row(VALUE, Array::from_strs(texts.iter().map(|text| &**text))));
-        } else if self.request.needs_value {
-            let is_valid: BooleanBuffer =
-                states.words[rows.clone()].iter().map(|&it| it == u64::from(PRESENT)).collect();
+        } else if self.shape.has_values {
+            let is_valid: BooleanBuffer = are_null.words[rows.clone()].iter().map(|&it| it == 0).collect();
             let nulls = (is_valid.count_set_bits() < rows.len()).then(|| is_valid.into());
             columns
                 .push(Column::row(VALUE, Array::new(Data::from_words(ty, values.words[rows.clone()].into()), nulls)));
         }
-        if self.request.demand.has_weights() {
+        if self.shape.has_weights {
             columns.push(Column::row(WEIGHT, integers(weights)));
         }
         Frame::new(columns, [0, rows.len()])
@@ -142,6 +130,32 @@ impl PointFetch {
 }
 
 impl FetchedRows {
+    /// Runs `selects`, and numbers their series by position in `ids`. Of two statements that are for the same series,
+    /// the earlier must give the earlier rows.
+    pub(super) fn fetch(
+        points: &dyn ListedPoints,
+        selects: &[SeriesSelect],
+        ids: &[SeriesId],
+        shape: RowShape,
+        context: &Context,
+    ) -> Result<FetchedRows> {
+        let file = TemporaryFile::new(context);
+        let empty = || FetchedRows { pages: Spool::in_file(file.clone()), slices: Vec::new() };
+        let mut all = empty();
+        let numbers: HashMap<SeriesId, u32> = ids.iter().copied().zip(0..).collect();
+        for select in selects {
+            let wanted = select.series.iter().filter_map(|id| Some((*id, *numbers.get(id)?))).collect();
+            let reader = ReplyReader { ty: select.ty, shape, wanted, context };
+            // A block is held whole, and a string may be of any length.
+            let has_strings = select.ty == Type::Str && shape.has_values;
+            let block_rows = if has_strings { 256 } else { (context.chunk_bytes() / POINT_BYTES).max(256) };
+            let statement = points.statement(select.sql.clone(), context).with("max_block_size", block_rows);
+            all.append(points.client().select(statement, empty, |rows, block| reader.add(rows, block))?);
+        }
+        all.slices.sort_by_key(|slice| slice.series);
+        Ok(all)
+    }
+
     fn append(&mut self, later: FetchedRows) {
         let pages = self.pages.frame_count();
         self.slices.extend(later.slices.into_iter().map(|slice| PageSlice { page: pages + slice.page, ..slice }));
@@ -171,13 +185,20 @@ impl FetchedRows {
     }
 
     /// A table without a key for each of some series of the type `ty`, with its rows in `range`.
-    pub(super) fn read(&self, series: &[u32], ty: Type, range: Interval, request: &ScanRequest) -> Result<Frame> {
+    pub(super) fn read(
+        &self,
+        series: &[u32],
+        ty: Type,
+        range: Interval,
+        shape: RowShape,
+        context: &Context,
+    ) -> Result<Frame> {
         let mut columns = vec![(TIME, Type::Time, Vec::new())];
-        columns.extend(request.needs_value.then(|| (VALUE, ty, Vec::new())));
-        columns.extend(request.demand.has_weights().then(|| (WEIGHT, Type::Int, Vec::new())));
+        columns.extend(shape.has_values.then(|| (VALUE, ty, Vec::new())));
+        columns.extend(shape.has_weights.then(|| (WEIGHT, Type::Int, Vec::new())));
         let (mut offsets, mut row_count) = (vec![0], 0);
         for &series in series {
-            request.context.check()?;
+            context.check()?;
             let slices = self.slices_of(series);
             let from_start = &slices[slices.partition_point(|slice| slice.extent.stop <= range.start)..];
             for slice in from_start.iter().take_while(|slice| slice.extent.start < range.stop) {

@@ -63,7 +63,7 @@ impl FieldTypes {
                 "SELECT field, min(time) AS earliest FROM {points} FINAL WHERE {filter} AND field IN ({}) \
                  AND state != {DELETED} GROUP BY field, {} ORDER BY earliest",
                 sql::list(some.iter().map(|field| field.0)),
-                sql::stretch_number(origin, periods.length as u64)
+                sql::stretch_number("time", origin, periods.length as u64)
             );
             let statement = tables.statement(sql, Some(context));
             for (field, time) in

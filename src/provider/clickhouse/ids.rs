@@ -55,6 +55,11 @@ pub(super) struct SeriesId {
 }
 
 impl SeriesId {
+    /// What it shares with the other fields of its measurement and tags.
+    pub(super) fn tags(&self) -> (u64, u64) {
+        (self.tags_high, self.tags_low)
+    }
+
     /// The id of a series of a bucket.
     pub(super) fn of(bucket: u64, key: Key) -> SeriesId {
         let measurement = xxh3_64_with_seed(key.measurement().as_bytes(), bucket);

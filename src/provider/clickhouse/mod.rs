@@ -4,12 +4,14 @@
 //!
 //! | Job | Modules, from the caller down |
 //! |---|---|
-//! | Read | `scan`, `fetch`, `select`, `sql` |
+//! | Read | `scan`, `series`, `fetch`, `select`, `relation`, `sql` |
+//! | What is read | `source`, `bucket` |
 //! | Write | `writer`, `field_types`, `staged`, `insert`, `delete` |
 //! | The stored format | `records`, `tables`, `ids` |
 //! | The connection | `client`, `fault`, `address`, `native` |
 
 mod address;
+mod bucket;
 mod client;
 mod delete;
 mod fault;
@@ -19,8 +21,11 @@ mod ids;
 mod insert;
 mod native;
 mod records;
+mod relation;
 mod scan;
 mod select;
+mod series;
+mod source;
 mod sql;
 mod staged;
 mod tables;
@@ -35,11 +40,11 @@ use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::frame::Type;
 use crate::points::Batch;
 use crate::time::Interval;
+use bucket::RemoteBucket;
 use client::Client;
 use ids::{FieldId, TYPES};
 use insert::KnownFacts;
 use records::Records;
-use scan::RemoteBucket;
 use tables::{Table, Tables};
 use writer::RemoteWriter;
 
@@ -79,7 +84,7 @@ impl ClickHouse {
     }
 
     fn bucket(&self, settings: &BucketSettings, only_type: Option<Type>) -> Arc<dyn Provider> {
-        Arc::new(RemoteBucket { clickhouse: self.clone(), settings: settings.clone(), only_type })
+        scan::provider(RemoteBucket { clickhouse: self.clone(), settings: settings.clone(), only_type })
     }
 
     /// The one column of numbers that an expression gives over a bucket's rows in the table of series.

@@ -1,27 +1,22 @@
 //! Turns what a scan demands into the `SELECT` that gives it the fewest rows.
 //!
-//! Invariant: rows come by series and then in time order, as field, tags_high, tags_low, time, state, weight and value.
+//! Invariant: rows come by series and then in time order, with the columns of a [`super::fetch::SeriesSelect`].
 //! Where one row stands for several, they lie in one window, and the steps after the scan get the same result from it.
 
-use super::sql::{DELETED, PRESENT, stretch_number};
+use super::relation::Relation;
+use super::sql::{list, stretch_number};
 use crate::frame::Type;
 use crate::plan::Reducer;
 use crate::provider::{Demand, Edge};
 use crate::time::{Interval, Windows, Zone};
 
-const SERIES: &str = "field, tags_high, tags_low";
+const SERIES: &str = "_m_field, _m_high, _m_low";
 /// With more windows of uneven length than this, rows are not reduced.
 const MOST_UNEVEN_WINDOWS: i64 = 100_000;
 
-/// A query for the points of one type.
+/// A query for the points of a relation.
 pub(super) struct PointSelect<'a> {
-    pub table: &'a str,
-    /// Which points, as a condition.
-    pub filter: &'a str,
-    /// It holds the times of all those points.
-    pub range: Interval,
-    pub ty: Type,
-    pub append: bool,
+    pub relation: &'a Relation,
     pub needs_value: bool,
     pub demand: &'a Demand,
 }
@@ -34,60 +29,59 @@ impl PointSelect<'_> {
             (_, Some(edge)) => self.edge(edge),
             _ => None,
         };
+        let clauses = self.relation.clauses();
         reduced.unwrap_or_else(|| {
-            format!("SELECT {} {} ORDER BY {SERIES}, {}", self.plain_columns(), self.source(), self.arrival_order(""))
+            format!("SELECT {} {clauses} ORDER BY {SERIES}, {}", self.plain_columns(), self.arrival_order(""))
         })
     }
 
-    fn value(&self) -> &'static str {
-        match self.ty {
-            _ if !self.needs_value => "toUInt8(0)",
-            Type::Float => "float_value",
-            Type::Str => "string_value",
-            Type::UInt => "toUInt64(int_value)",
-            _ => "int_value",
-        }
+    fn value(&self) -> &str {
+        if self.needs_value { &self.relation.value } else { "toUInt8(0)" }
+    }
+
+    fn is_null(&self) -> &str {
+        self.relation.is_null.as_deref().unwrap_or("toUInt8(0)")
+    }
+
+    fn columns(&self, [time, is_null, weight, value]: [&str; 4]) -> String {
+        let Relation { field, tags_high, tags_low, .. } = self.relation;
+        format!(
+            "{field} AS _m_field, {tags_high} AS _m_high, {tags_low} AS _m_low, {time} AS _m_time, {is_null} AS _m_null, \
+             {weight} AS _m_weight, {value} AS _m_value"
+        )
     }
 
     fn plain_columns(&self) -> String {
-        format!("{SERIES}, time, state, toUInt8(1) AS row_weight, {} AS row_value", self.value())
+        self.columns([&self.relation.time, self.is_null(), "toUInt8(1)", self.value()])
     }
 
-    /// `FINAL` keeps only the newest version of each point, whether or not its parts have been merged.
-    fn source(&self) -> String {
-        format!("FROM {} FINAL WHERE {} AND state != {DELETED}", self.table, self.filter)
-    }
-
-    /// The columns that order a series' rows, each followed by `direction`.
+    /// What orders a series' rows, each followed by `direction`.
     fn arrival_order(&self, direction: &str) -> String {
-        let columns: &[&str] = if self.append { &["time", "version", "arrival"] } else { &["time"] };
-        columns.iter().map(|column| format!("{column}{direction}")).collect::<Vec<_>>().join(", ")
+        list([&self.relation.time].into_iter().chain(&self.relation.tie_breakers).map(|it| format!("{it}{direction}")))
     }
 
     /// One row for each series and each value of the `groups`.
-    fn grouped(&self, [time, state, weight, value]: [&str; 4], groups: &[String]) -> String {
+    fn grouped(&self, columns: [&str; 4], groups: &[String]) -> String {
         let groups: String = groups.iter().map(|group| format!(", {group}")).collect();
-        format!(
-            "SELECT {SERIES}, {time} AS row_time, {state} AS row_state, {weight} AS row_weight, {value} AS row_value \
-             {} GROUP BY {SERIES}{groups} ORDER BY {SERIES}, row_time",
-            self.source()
-        )
+        let (columns, clauses) = (self.columns(columns), self.relation.clauses());
+        format!("SELECT {columns} {clauses} GROUP BY {SERIES}{groups} ORDER BY {SERIES}, _m_time")
     }
 
     /// In each group, the first or the last row.
     fn picked_at_end(&self, from_end: bool, groups: &[String]) -> String {
         let (function, rank) = (if from_end { "argMax" } else { "argMin" }, self.arrival_order(""));
-        let [time, state, value] = ["time", "state", self.value()].map(|it| format!("{function}({it}, ({rank}))"));
-        self.grouped([&time, &state, "toUInt8(1)", &value], groups)
+        let [time, is_null, value] =
+            [&self.relation.time, self.is_null(), self.value()].map(|it| format!("{function}({it}, ({rank}))"));
+        self.grouped([&time, &is_null, "toUInt8(1)", &value], groups)
     }
 
     /// In each group, the earliest row with the lowest or the highest number.
     fn picked_extreme(&self, highest: bool, mut groups: Vec<String>) -> String {
-        let (value, is_float) = (self.value(), self.ty == Type::Float);
+        let (time, value, is_float) = (&self.relation.time, self.value(), self.relation.ty == Type::Float);
         // NaN has no rank, so it gets a row of its own, which wins only where there is nothing else.
         groups.extend(is_float.then(|| format!("isNaN({value})")));
         let rank = if is_float { format!("if(isNaN({value}), 0, {value})") } else { value.into() };
-        let best = if highest { format!("max(({rank}, bitNot(time)))") } else { format!("min(({rank}, time))") };
+        let best = if highest { format!("max(({rank}, bitNot({time})))") } else { format!("min(({rank}, {time}))") };
         let (mut picked, mut time) = (format!("tupleElement({best}, 1)"), format!("tupleElement({best}, 2)"));
         if highest {
             time = format!("bitNot({time})");
@@ -95,51 +89,52 @@ impl PointSelect<'_> {
         if is_float {
             picked = format!("if(isNaN(any({value})), any({value}), {picked})");
         }
-        self.grouped([&time, "any(state)", "toUInt8(1)", &picked], &groups)
-    }
-
-    /// The group that keeps staleness markers apart from values. Only floats have them.
-    fn by_staleness(&self) -> Option<String> {
-        (self.ty == Type::Float).then(|| format!("state = {PRESENT}"))
+        self.grouped([&time, &format!("max({})", self.is_null()), "toUInt8(1)", &picked], &groups)
     }
 
     fn edge(&self, Edge { rows, from_end, skips_nulls }: Edge) -> Option<String> {
         if rows == 1 {
-            return Some(self.picked_at_end(from_end, self.by_staleness().filter(|_| skips_nulls).as_slice()));
+            return Some(
+                self.picked_at_end(from_end, self.relation.is_null.clone().filter(|_| skips_nulls).as_slice()),
+            );
         }
         if skips_nulls || rows > u32::MAX as usize {
             return None;
         }
-        let (columns, order) = (self.plain_columns(), self.arrival_order(if from_end { " DESC" } else { "" }));
+        let order = self.arrival_order(if from_end { " DESC" } else { "" });
+        let ties = self.relation.tie_breakers.iter().enumerate();
+        let named_ties: String = ties.clone().map(|(at, it)| format!(", {it} AS _m_tie{at}")).collect();
+        let tie_names: String = ties.map(|(at, _)| format!(", _m_tie{at}")).collect();
         Some(format!(
-            "SELECT {SERIES}, time, state, row_weight, row_value FROM (SELECT {columns}{} {} ORDER BY {SERIES}, \
-             {order} LIMIT {rows} BY {SERIES}) ORDER BY {SERIES}, {}",
-            if self.append { ", version, arrival" } else { "" },
-            self.source(),
-            self.arrival_order("")
+            "SELECT {SERIES}, _m_time, _m_null, _m_weight, _m_value FROM (SELECT {}{named_ties} {} ORDER BY {SERIES}, \
+             {order} LIMIT {rows} BY {SERIES}) ORDER BY {SERIES}, _m_time{tie_names}",
+            self.plain_columns(),
+            self.relation.clauses(),
         ))
     }
 
     fn aggregate(&self, reducer: &Reducer, windows: Option<&Windows>) -> Option<String> {
-        let mut groups = Vec::from_iter(self.by_staleness());
+        let Relation { time, ty, range, .. } = self.relation;
+        let mut groups = Vec::from_iter(self.relation.is_null.clone());
         if let Some(windows) = windows.filter(|windows| !windows.is_infinite()) {
-            let (origin, length) = grid(windows, self.range)?;
-            groups.push(stretch_number(origin, length));
+            let (origin, length) = grid(windows, *range)?;
+            groups.push(stretch_number(time, origin, length));
         }
-        let (value, is_float) = (self.value(), self.ty == Type::Float);
+        let (value, is_null) = (self.value(), self.is_null());
         let totals = |weight: &str, value: String, groups: &[String]| {
-            self.grouped(["min(time)", "any(state)", weight, &value], groups)
+            self.grouped([&format!("min({time})"), &format!("max({is_null})"), weight, &value], groups)
         };
         Some(match reducer {
             Reducer::Count => totals("count()", format!("any({value})"), &groups),
             Reducer::First | Reducer::Last => self.picked_at_end(matches!(reducer, Reducer::Last), &groups),
-            _ if !self.ty.is_numeric() || !self.needs_value => return None,
+            _ if !ty.is_numeric() || !self.needs_value => return None,
             Reducer::Sum | Reducer::Mean => {
-                if matches!(reducer, Reducer::Mean) && !is_float {
+                if matches!(reducer, Reducer::Mean) && *ty != Type::Float {
                     // A sum of integers wraps around and their mean does not, so large ones are not added up here.
-                    groups.push(format!("if(abs(toFloat64({value})) < 4e9, 0, cityHash64(time, arrival))"));
+                    let row = self.arrival_order("");
+                    groups.push(format!("if(abs(toFloat64({value})) < 4e9, 0, cityHash64({row}))"));
                 }
-                totals(&format!("countIf(state = {PRESENT})"), format!("sum({value})"), &groups)
+                totals(&format!("countIf({is_null} = 0)"), format!("sum({value})"), &groups)
             }
             Reducer::Min | Reducer::Max => self.picked_extreme(matches!(reducer, Reducer::Max), groups),
             Reducer::Custom(_) => return None,
@@ -149,7 +144,7 @@ impl PointSelect<'_> {
 
 /// The origin and length of equal stretches that cover `range`, none of which crosses the edge of a window.
 /// Millrace computes the edges, so zones and months mean the same everywhere: months in UTC become days, for example.
-fn grid(windows: &Windows, range: Interval) -> Option<(i64, u64)> {
+pub(super) fn grid(windows: &Windows, range: Interval) -> Option<(i64, u64)> {
     let mut numbers = windows.overlapping(range);
     let origin = Some(windows.get(numbers.start).start).filter(|&it| it > i64::MIN && it <= range.start)?;
     if windows.zone == Zone::UTC && windows.every.months == 0 && windows.offset.months == 0 {
@@ -171,6 +166,7 @@ fn common_divisor(a: u64, b: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use super::super::relation::tests::relation;
     use super::*;
     use crate::time::{DAY, Duration, HOUR};
 
@@ -201,9 +197,8 @@ mod tests {
             (Type::Float, false, aggregate(Reducer::Max)),
             (Type::Bool, false, aggregate(Reducer::Sum)),
         ];
-        let range = Interval { start: 5, stop: 50 };
         let statements = cases.map(|(ty, append, demand)| {
-            PointSelect { table: "points", filter: "1", range, ty, append, needs_value: true, demand: &demand }.sql()
+            PointSelect { relation: &relation(ty, append), needs_value: true, demand: &demand }.sql()
         });
         insta::assert_snapshot!(statements.join("\n"));
     }

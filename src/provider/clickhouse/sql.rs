@@ -39,10 +39,10 @@ pub(super) fn points_in(bucket: u64, range: Interval) -> String {
     format!("bucket = {bucket} AND time >= {} AND time < {}", range.start, range.stop)
 }
 
-/// Numbers the stretches of `length` nanoseconds from `origin`, which no row's time may precede.
-pub(super) fn stretch_number(origin: i64, length: u64) -> String {
+/// Numbers the stretches of `length` nanoseconds from `origin`, which no row's `time` may precede.
+pub(super) fn stretch_number(time: &str, origin: i64, length: u64) -> String {
     // The difference may wrap around, and is right again without its sign.
-    format!("intDiv(toUInt64(time - toInt64({origin})), {length})")
+    format!("intDiv(toUInt64({time} - toInt64({origin})), {length})")
 }
 
 /// Lists the series in `table` that may have points in `range`, and pass at least those of `lookups` that fit.
