@@ -11,6 +11,7 @@
 //! ```
 //!
 //! The default features `cli` and `server` are for the `millrace` binary. A program that embeds the engine needs neither.
+//! The default feature `s3` reads files in object storage.
 
 #![deny(missing_docs, unreachable_pub)]
 #![cfg_attr(

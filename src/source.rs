@@ -27,7 +27,8 @@ pub mod files {
     use crate::codec::read::Options;
     use crate::diagnostic::Result;
 
-    /// A file, folder or glob, to be mounted as `bucket`. Nothing is opened before a query reads it.
+    /// A file, folder or glob, to be mounted as `bucket`. With the feature `s3`, the path may start with `s3://`.
+    /// Nothing is opened before a query reads it.
     pub fn mount(bucket: &str, path: &str, options: Options) -> Result<Source> {
         crate::provider::files::mount(bucket, path, options).map(Source)
     }

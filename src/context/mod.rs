@@ -129,6 +129,17 @@ pub struct Context {
     is_serial: bool,
 }
 
+/// A handle on a query that does not keep it alive.
+#[derive(Clone)]
+pub(crate) struct WeakContext(Weak<State>);
+
+impl WeakContext {
+    /// The query's context, unless it has ended.
+    pub(crate) fn upgrade(&self) -> Option<Context> {
+        self.0.upgrade().map(|state| Context { state, is_serial: false })
+    }
+}
+
 struct State {
     resources: Resources,
     started: Instant,
@@ -164,6 +175,11 @@ impl Context {
     /// A handle on the same query, whose [`Context::parallel`] takes one item at a time.
     pub(crate) fn serial(&self) -> Context {
         Context { state: self.state.clone(), is_serial: true }
+    }
+
+    /// A handle for what may outlive the query.
+    pub(crate) fn downgrade(&self) -> WeakContext {
+        WeakContext(Arc::downgrade(&self.state))
     }
 
     /// Charges this query with what the thread allocates, until the guard is dropped. [`Context::parallel`] and

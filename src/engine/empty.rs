@@ -25,6 +25,7 @@ impl Program {
         for node in topological(&[empty, replaced].concat()) {
             // The query has succeeded, so a failure to explain it is not worth reporting.
             if let Op::Scan(scan) = &node.op
+                && !scan.provider.downloads_rows()
                 && let Ok(Some(reason)) = reason(scan, &context)
             {
                 context.warn(reason.context("no rows"));

@@ -5,6 +5,8 @@ pub(crate) mod clickhouse;
 pub(crate) mod files;
 mod memory;
 pub(crate) mod mixed;
+#[cfg(feature = "s3")]
+mod objects;
 mod packed_tags;
 pub(crate) mod parquet;
 mod repeats;

@@ -5,16 +5,18 @@ mod layout;
 mod meaning;
 mod parquet;
 mod positioned;
+mod selection;
 mod times;
 mod values;
 
 use arrow::array::RecordBatch;
 
-pub(crate) use self::parquet::ParquetFile;
+pub(crate) use self::parquet::{ParquetFile, ParquetFooter};
 use super::gather::{Gathered, Gatherer, PointRequest};
 use super::header::check_names;
 use super::held::HeldRows;
 use super::plain::Purpose;
+use super::remote::plan_reads;
 use super::repeated_hour::RepeatedHours;
 use super::roles::{self, ColumnKind, Roles};
 use super::stamp::Style;
@@ -84,11 +86,19 @@ pub(crate) struct Columnar<'a> {
 struct WantedColumns<'a> {
     /// In ascending order.
     columns: Vec<usize>,
+    /// The row groups that need not be read, in ascending order.
+    skipped_groups: Vec<usize>,
     time: Option<usize>,
     /// The columns that tell series apart.
     tags: &'a [usize],
     /// Whether a time that cannot be held is an error. Otherwise it is null with a warning, as in other columns.
     needs_time: bool,
+}
+
+impl WantedColumns<'_> {
+    fn skips(&self, group: usize) -> bool {
+        self.skipped_groups.binary_search(&group).is_ok()
+    }
 }
 
 impl<'a> Columnar<'a> {
@@ -234,6 +244,10 @@ impl<'a> Columnar<'a> {
         let share = self.input.size / groups.max(1) as u64;
         let read_group = |group: usize, hours: &RepeatedHours| {
             let (mut state, mut first_row) = (start(), self.starts[group]);
+            if selection.skips(group) {
+                context.progress().advance(share);
+                return Ok(state);
+            }
             for batch in self.batches(group, &selection.columns, BatchSize::of_work(context)).map_err(blame)? {
                 context.check()?;
                 let batch = batch.map_err(blame)?;
@@ -262,13 +276,7 @@ impl<'a> Columnar<'a> {
     pub(crate) fn gather(&self, file: usize, bucket: &Name, request: PointRequest) -> Result<Vec<Gathered>> {
         let PointRequest { filter, context, .. } = request;
         let roles = self.roles(bucket)?;
-        let needs_all = roles.may_have_bare_rows() && filter.may_want(&roles.fallback);
-        let fields = roles.fields.iter().filter(|it| needs_all || filter.may_want(it)).filter_map(|it| it.column);
-        let times = roles.time.into_iter().chain(self.parts.iter().map(|part| part.1));
-        let mut columns: Vec<usize> = fields.chain(times).chain(roles.tags.iter().copied()).collect();
-        columns.sort_unstable();
-        columns.dedup();
-        let selection = WantedColumns { columns, time: roles.time, tags: &roles.tags, needs_time: true };
+        let selection = self.select(&roles, filter);
         let start = || Gatherer::new(&roles, request, self.options.default_time);
         let gatherers =
             self.fold(&selection, context, start, |gatherer, rows, first| gatherer.add(&rows, [file, first, 0]))?;
@@ -279,7 +287,9 @@ impl<'a> Columnar<'a> {
     pub(crate) fn table(&self, spill: &Spill, context: &Context) -> Result<Vec<HeldRows>> {
         let (all, time) = (0..self.columns.len(), roles::sole_time(&self.columns, &self.options));
         let tags: Vec<usize> = all.clone().filter(|&at| self.columns[at].1 == ColumnKind::Text).collect();
-        let selection = WantedColumns { columns: all.collect(), time, tags: &tags, needs_time: false };
+        let selection =
+            WantedColumns { columns: all.collect(), skipped_groups: Vec::new(), time, tags: &tags, needs_time: false };
+        plan_reads(self.remote_ranges_of(&selection), context);
         let is_shown = |column: &Column| self.parts.iter().all(|part| self.columns[part.1].0 != column.name);
         let add = |held: &mut Vec<HeldRows>, rows: Typed, _| {
             HeldRows::hold(&rows.table()?.retain_columns(is_shown), spill, context).map(|rows| held.extend(rows))

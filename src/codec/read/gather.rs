@@ -22,8 +22,8 @@ pub(crate) type Select<'a> = &'a (dyn Fn(&Frame) -> Result<BooleanBuffer> + Sync
 pub(crate) struct PointFilter<'a> {
     pub range: Interval,
     pub select: Option<Select<'a>>,
-    /// The only fields that can be wanted, if that is known.
-    pub fields: Option<&'a [Name]>,
+    /// Key columns that can have only a few values, with those values.
+    pub lookups: &'a [(Name, Vec<Name>)],
     /// Whether each value is to be replaced by the place of its row in its file.
     pub places: bool,
 }
@@ -41,7 +41,7 @@ pub(crate) struct PointRequest<'a> {
 
 impl PointFilter<'_> {
     pub(crate) const ALL: PointFilter<'static> =
-        PointFilter { range: Interval::ALL, select: None, fields: None, places: false };
+        PointFilter { range: Interval::ALL, select: None, lookups: &[], places: false };
 
     /// Which keys may be wanted. A predicate may fail for a series that turns out to have no points, so its errors
     /// are left for later.
@@ -50,7 +50,8 @@ impl PointFilter<'_> {
     }
 
     pub(super) fn may_want(&self, field: &Field) -> bool {
-        self.fields.zip(field.name.as_ref()).is_none_or(|(wanted, name)| wanted.contains(name))
+        let fields = self.lookups.iter().find(|(name, _)| &**name == FIELD).map(|(_, values)| values);
+        fields.zip(field.name.as_ref()).is_none_or(|(wanted, name)| wanted.contains(name))
     }
 }
 

@@ -1,10 +1,10 @@
-//! One file or pipe: its format, and its bytes without compression.
+//! One file, object or pipe: its format, and its bytes without compression.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -14,7 +14,8 @@ use parquet::file::reader::Length;
 use regex::bytes::Regex;
 
 use super::Options;
-use super::columnar::Positioned;
+use super::columnar::{ParquetFile, Positioned};
+use super::remote::{RemoteFile, RemoteObject};
 use crate::context::Context;
 use crate::diagnostic::{Error, Result, invalid};
 use crate::frame::Name;
@@ -94,12 +95,12 @@ pub(crate) struct Input {
 #[derive(Clone, PartialEq)]
 enum Location {
     Disk(PathBuf),
-    /// A request's body, or the copy of a pipe.
+    /// An object, a request's body, or the copy of a pipe.
     Held(Positioned),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Compression {
+pub(super) enum Compression {
     Gzip,
     Zstd,
 }
@@ -147,6 +148,22 @@ impl Input {
         Ok(input)
     }
 
+    /// An object in object storage, which can be read for as long as the query of `context` lasts.
+    pub(crate) fn open_object(object: &Arc<RemoteObject>, options: &Options, context: &Context) -> Result<Input> {
+        let bytes = Positioned::Remote(RemoteFile::new(object.clone(), context));
+        let mut input = Input::held(&object.url, bytes.clone(), Format::Parquet);
+        input.modified = Some(object.version.modified);
+        if let Some(&(format, compression)) = object.format.get() {
+            return Ok(Input { format, compression, ..input });
+        }
+        // A footer proves what the name says, which spares a request for the first bytes.
+        if !object.is_named_parquet() || ParquetFile::open(bytes).is_err() {
+            input.check_reads().and_then(|()| input.identify(options)).map_err(|error| input.blame(error))?;
+        }
+        object.format.get_or_init(|| (input.format, input.compression));
+        Ok(input)
+    }
+
     /// The same file, whose rows all have these tags.
     pub(crate) fn with_tags(self, tags: Vec<(Name, Name)>) -> Input {
         Input { tags, ..self }
@@ -188,9 +205,19 @@ impl Input {
         self.compression.is_some()
     }
 
-    /// The path of a file that can be read in place.
-    pub(crate) fn path(&self) -> Option<&Path> {
-        if let (Location::Disk(path), None) = (&self.place, self.compression) { Some(path) } else { None }
+    /// Whether it is Parquet that can be read where it lies, on a disk or in object storage.
+    pub(crate) fn is_parquet_in_place(&self) -> bool {
+        let is_stored = matches!(self.place, Location::Disk(_)) || self.is_remote();
+        self.format == Format::Parquet && !self.is_compressed() && is_stored
+    }
+
+    /// Whether it lies in object storage.
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self.place, Location::Held(Positioned::Remote(_)))
+    }
+
+    fn check_reads(&self) -> Result<()> {
+        if let Location::Held(bytes) = &self.place { bytes.check_reads() } else { Ok(()) }
     }
 
     fn stored(&self) -> io::Result<ByteReader> {
@@ -219,7 +246,7 @@ impl Input {
     }
 
     /// The bytes without compression, to be read in any order.
-    pub(super) fn positioned(&self, context: &Context) -> Result<Positioned> {
+    pub(crate) fn positioned(&self, context: &Context) -> Result<Positioned> {
         let open = || match (&self.place, self.compression) {
             (_, Some(_)) => Positioned::copy_of(self.unpacked(self.stored()?)?, context),
             (Location::Held(bytes), None) => Ok(bytes.clone()),
@@ -255,7 +282,7 @@ impl Input {
     }
 
     pub(super) fn blame(&self, error: impl Into<Error>) -> Error {
-        error.into().context(&self.name)
+        self.check_reads().err().unwrap_or_else(|| error.into()).context(&self.name)
     }
 }
 

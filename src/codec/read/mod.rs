@@ -29,6 +29,7 @@ pub(crate) mod points;
 mod profile;
 mod quantity;
 mod reading;
+pub(crate) mod remote;
 mod repeated_hour;
 pub(crate) mod roles;
 mod sample;

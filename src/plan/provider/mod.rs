@@ -45,6 +45,11 @@ pub(crate) trait Provider: Send + Sync {
         false
     }
 
+    /// Whether a scan downloads what it reads. None is then made only to explain an empty result.
+    fn downloads_rows(&self) -> bool {
+        false
+    }
+
     /// Whether a scan can gain from [`ScanRequest::demand`]. Otherwise it is always asked for all rows.
     fn keeps_summaries(&self) -> bool {
         false

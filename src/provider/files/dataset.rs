@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::discovery;
+use super::objects::{ListedObject, ObjectPath, SCHEME};
+use super::pruning::prune;
 use super::runs::UnsortedPoints;
 use super::series::SortedSeries;
 use crate::codec::read::columnar::Columnar;
@@ -12,20 +14,27 @@ use crate::codec::read::gather::{Gathered, PointFilter, PointRequest};
 use crate::codec::read::held::HeldRows;
 use crate::codec::read::plain::{Purpose, ReadPlan, Survey, Tally};
 use crate::codec::read::points::{self, holds_points};
+use crate::codec::read::remote;
 use crate::codec::read::roles::{Roles, check_options};
 use crate::codec::read::{Format, Input, Options, TableLayout, annotated, lookup, workbook};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::frame::{Array, Cell, Column, Frame, Name, Spill, Type, merge_equal_keys};
-use crate::provider::SeriesSet;
+use crate::provider::{ScanRequest, SeriesSet};
 
 /// Opening one reads nothing. Folders and globs are listed anew for each read.
 pub(crate) struct Dataset {
-    paths: Vec<String>,
+    paths: Vec<DataPath>,
     given: Option<Input>,
     bucket: Name,
     pub options: Options,
     sheets: workbook::SheetCache,
+}
+
+/// Where some of the files are.
+pub(crate) enum DataPath {
+    Local(String),
+    Objects(ObjectPath),
 }
 
 /// The contents of one file, as they wait to be handed over as rows.
@@ -35,10 +44,25 @@ enum HeldTable {
 }
 
 impl Dataset {
-    /// Each path is a file, a folder, a glob, or `-` for standard input.
+    /// Each path is a file, a folder or a glob, on a disk or under `s3://`, or `-` for standard input. Object storage
+    /// is read with the process's credentials, so the paths must be the operator's.
     pub(crate) fn open(paths: &[impl AsRef<str>], bucket: &str, options: Options) -> Result<Dataset> {
-        let paths = paths.iter().map(|path| path.as_ref().to_string()).collect();
-        Ok(Dataset { paths, given: None, bucket: bucket.into(), options, sheets: Default::default() })
+        let parse = |path: &str| Ok(ObjectPath::parse(path)?.map_or(DataPath::Local(path.into()), DataPath::Objects));
+        let paths = paths.iter().map(|path| parse(path.as_ref())).collect::<Result<_>>()?;
+        Ok(Dataset::new(paths, bucket, options))
+    }
+
+    /// The files at a path that a script names, which may not be in object storage.
+    pub(crate) fn open_local(path: &str, options: Options) -> Result<Dataset> {
+        if path.starts_with(SCHEME) {
+            let error = Error::new(ErrorKind::Forbidden, "a script cannot open object storage");
+            return Err(error.help("mount it with --bucket NAME=s3://BUCKET/PATH, and read that with from()"));
+        }
+        Ok(Dataset::new(vec![DataPath::Local(path.into())], "", options))
+    }
+
+    pub(crate) fn new(paths: Vec<DataPath>, bucket: &str, options: Options) -> Dataset {
+        Dataset { paths, given: None, bucket: bucket.into(), options, sheets: Default::default() }
     }
 
     pub(crate) fn of_json(name: &str, bytes: Bytes, bucket: &str, options: Options) -> Dataset {
@@ -51,15 +75,75 @@ impl Dataset {
         }
     }
 
+    pub(super) fn is_in_object_storage(&self) -> bool {
+        self.paths.iter().any(|path| matches!(path, DataPath::Objects(_)))
+    }
+
     /// The files as they are now.
     pub(crate) fn inputs(&self, context: &Context) -> Result<Vec<Input>> {
-        let mut inputs: Vec<Input> = self.given.iter().cloned().collect();
+        self.inputs_for(&ScanRequest::everything(context))
+    }
+
+    /// The files as they are now, without the objects that cannot hold a series that `request` selects.
+    pub(super) fn inputs_for(&self, request: &ScanRequest) -> Result<Vec<Input>> {
+        let (mut inputs, context) = (Vec::from_iter(self.given.clone()), &request.context);
+        let open = |file: discovery::Listed| Ok(Input::open(&file.path, &self.options, context)?.with_tags(file.tags));
         for path in &self.paths {
-            let open =
-                |file: discovery::Listed| Ok(Input::open(&file.path, &self.options, context)?.with_tags(file.tags));
-            inputs.extend(context.parallel(discovery::list(path, context)?, open)?);
+            inputs.extend(match path {
+                DataPath::Local(path) => context.parallel(discovery::list(path, context)?, open)?,
+                DataPath::Objects(path) => self.open_selected(&path.list(context)?, request)?,
+            });
         }
         Ok(inputs)
+    }
+
+    /// Opens those of the `objects` that the request does not rule out by their folders.
+    fn open_selected(&self, objects: &[ListedObject], request: &ScanRequest) -> Result<Vec<Input>> {
+        let (context, selected) = (&request.context, prune(objects, &[], request));
+        let inputs = self.open_objects(&selected, context)?;
+        if selected.len() == objects.len() {
+            return Ok(inputs);
+        }
+        // The first object and those that are read anyway tell whether files have columns named as their folders.
+        let (first, mut columns) = (self.open_objects(&objects[..1], context)?, BTreeSet::new());
+        for input in first.iter().chain(&inputs) {
+            if !input.is_parquet_in_place() {
+                return self.open_objects(objects, context);
+            }
+            let file = Columnar::open(input, &self.options, Purpose::Series, context)?;
+            columns.extend(file.columns.into_iter().map(|(name, _)| name));
+        }
+        self.open_objects(&prune(objects, &Vec::from_iter(columns), request), context)
+    }
+
+    fn open_objects(&self, objects: &[ListedObject], context: &Context) -> Result<Vec<Input>> {
+        remote::plan_opening(&objects.iter().map(|listed| listed.object.clone()).collect::<Vec<_>>(), context);
+        let open =
+            |it: &ListedObject| Ok(Input::open_object(&it.object, &self.options, context)?.with_tags(it.tags.clone()));
+        context.parallel(objects.iter().collect(), open)
+    }
+
+    /// The first file, unless it is a pipe, which is left alone until it is scanned.
+    fn first_input(&self, context: &Context) -> Result<Option<Input>> {
+        match self.paths.first() {
+            Some(DataPath::Local(path)) => {
+                let first = discovery::list(path, context)?.into_iter().next().filter(|file| file.path.is_file());
+                first.map(|file| Input::open(&file.path, &self.options, context)).transpose()
+            }
+            Some(DataPath::Objects(path)) => Ok(self.open_objects(&path.list(context)?[..1], context)?.pop()),
+            None => Ok(None),
+        }
+    }
+
+    /// Plans what a scan will fetch of all the Parquet objects, so that requests run ahead from one into the next.
+    fn plan_scan(&self, inputs: &[Input], request: PointRequest) {
+        let ranges = |input: &Input| {
+            // A fault is reported when the file is read.
+            let file = Columnar::open(input, &self.options, Purpose::Series, request.context).ok()?;
+            Some(file.remote_ranges(&file.roles(&self.bucket).ok()?, request.filter))
+        };
+        let objects = inputs.iter().filter(|input| input.is_remote() && input.is_parquet_in_place());
+        remote::plan_reads(objects.filter_map(ranges).flatten(), request.context);
     }
 
     /// The roles of a Parquet file's columns, if its statistics show that each row has a time and gives a point.
@@ -72,6 +156,7 @@ impl Dataset {
     /// The points of those of the `inputs` that are tables.
     pub(super) fn gather_tables(&self, inputs: &[Input], request: PointRequest) -> Result<Gathered> {
         let (bucket, options, context) = (&self.bucket, &self.options, request.context);
+        self.plan_scan(inputs, request);
         let parts =
             self.each_file(inputs, Purpose::Series, context, |file, input, plan| match (plan, input.format) {
                 (Some(plan), _) => Ok((plan.gather(file, bucket, request)?, Vec::new())),
@@ -182,11 +267,8 @@ impl Dataset {
             _ => Ok(false),
         };
         let check = || {
-            let listed = self.paths.first().map(|path| discovery::list(path, context)).transpose()?.unwrap_or_default();
-            // A pipe is left alone until it is scanned.
-            let Some(first) = listed.first().filter(|file| file.path.is_file()) else { return Ok(false) };
-            let first = [Input::open(&first.path, options, context)?];
-            let first = &self.sheets.in_place_of(&first, options, context)?[0];
+            let Some(first) = self.first_input(context)? else { return Ok(false) };
+            let first = &self.sheets.in_place_of(&[first], options, context)?[0];
             let is_text = matches!(first.format, Format::Csv | Format::Json);
             let glance = is_text
                 .then(|| Survey::of_first(GLANCE_BYTES, first, options, Purpose::Series, context))

@@ -19,7 +19,6 @@ pub(crate) fn list(pattern: &str, context: &Context) -> Result<Vec<Listed>> {
         (Some(rest), Some(home)) => home.join(rest),
         _ => PathBuf::from(pattern),
     };
-    let is_glob = |path: &Path| path.to_string_lossy().contains(['*', '?', '[']);
     let (root, found) = if pattern != "-" && !path.exists() && is_glob(&path) {
         let matches = glob::glob(&path.to_string_lossy()).map_err(|error| invalid!("{pattern}: {error}"))?;
         let matches = matches.collect::<Result<Vec<_>, _>>().map_err(|error| invalid!("{error}"))?;
@@ -36,13 +35,22 @@ pub(crate) fn list(pattern: &str, context: &Context) -> Result<Vec<Listed>> {
     files.sort();
     files.dedup();
     if files.is_empty() {
-        return Err(Error::new(ErrorKind::NotFound, format!("{pattern}: found no data files")));
+        return Err(no_data_files().context(pattern));
     }
     Ok(files.into_iter().map(|path| Listed { tags: partition_tags(&path, root), path }).collect())
 }
 
+/// The error for a folder or glob that gives nothing to read.
+pub(super) fn no_data_files() -> Error {
+    Error::new(ErrorKind::NotFound, "found no data files")
+}
+
+pub(super) fn is_glob(path: &Path) -> bool {
+    path.to_string_lossy().contains(['*', '?', '['])
+}
+
 /// Also the bookkeeping of other programs, such as `_SUCCESS` and `~$book.csv`.
-fn is_hidden(path: &Path) -> bool {
+pub(super) fn is_hidden(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_bookkeeping = name.starts_with('_') && !name.contains('=') && Format::of_name(&name).is_none();
     name.starts_with('.') || name.starts_with("~$") || is_bookkeeping
@@ -66,16 +74,22 @@ fn walk(folder: &Path, files: &mut Vec<PathBuf>, above: &mut Vec<PathBuf>, conte
             path => skipped.push(path),
         }
     }
+    warn_of_skipped(&skipped, context);
+    above.pop();
+    Ok(())
+}
+
+/// Warns of the files in one folder that were passed over for their extensions.
+pub(super) fn warn_of_skipped(skipped: &[PathBuf], context: &Context) {
     if let Some(first) = skipped.iter().min() {
         let others = if skipped.len() > 1 { format!(" and {} more", skipped.len() - 1) } else { String::new() };
         let warning = invalid!("skipped {}{others}: not named like a data file", first.display());
         context.warn(warning.help("a glob reads files whatever their extension"));
     }
-    above.pop();
-    Ok(())
 }
 
-fn partition_tags(path: &Path, root: &Path) -> Vec<(Name, Name)> {
+/// The tags that the folders between `root` and `path` give.
+pub(super) fn partition_tags(path: &Path, root: &Path) -> Vec<(Name, Name)> {
     let decode = |text| Name::from(percent_encoding::percent_decode_str(text).decode_utf8_lossy());
     let folders = path.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
     let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));

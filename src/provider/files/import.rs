@@ -46,7 +46,7 @@ impl Dataset {
             Ok(BooleanBuffer::collect_bool(keys.tables(), |table| ranks[1 + table] == ranks[0]))
         };
         let range = Interval { start: time, stop: time.saturating_add(1) };
-        let filter = PointFilter { range, select: Some(&select), fields: None, places: true };
+        let filter = PointFilter { range, select: Some(&select), lookups: &[], places: true };
         let series = self.sort_tables(&self.inputs(context)?, filter, context)?;
         let found = if series.keys().is_empty() { Vec::new() } else { series.read(&[0], range)? };
         let places = match found.first().and_then(|frame| frame.column(VALUE)) {

@@ -5,6 +5,8 @@ mod demo;
 mod discovery;
 mod import;
 mod keys;
+mod objects;
+mod pruning;
 mod runs;
 mod series;
 #[cfg(test)]
@@ -21,19 +23,26 @@ use crate::codec::read::gather::PointFilter;
 use crate::codec::read::{Format, Input, Options};
 use crate::context::Context;
 use crate::diagnostic::{Error, Result};
-use crate::frame::{FIELD, Frame, MEASUREMENT};
+use crate::frame::{Frame, MEASUREMENT};
 use crate::time::{Interval, Zone};
 pub(crate) use dataset::Dataset;
 pub(crate) use demo::{DEMO, demo};
 pub(crate) use import::Import;
 use series::SortedSeries;
+#[cfg(all(test, feature = "s3"))]
+pub(super) use {dataset::DataPath, objects::ObjectPath};
 
 /// Files up to this size, and that of a batch, are read whole and cached. Of larger ones, each scan reads what it needs.
 const CACHED_BYTES: usize = 8 << 20;
 
 /// A file, folder or glob as a bucket. Nothing is opened before a query reads it.
 pub(crate) fn mount(bucket: &str, path: &str, options: Options) -> Result<Arc<dyn Provider>> {
-    Ok(Arc::new(MountedFiles { dataset: Dataset::open(&[path], bucket, options)?, cached: Mutex::default() }))
+    Ok(mount_dataset(Dataset::open(&[path], bucket, options)?))
+}
+
+/// Files as a bucket.
+pub(super) fn mount_dataset(dataset: Dataset) -> Arc<dyn Provider> {
+    Arc::new(MountedFiles { dataset, cached: Mutex::default() })
 }
 
 struct MountedFiles {
@@ -51,7 +60,15 @@ struct CachedFiles {
 impl Provider for MountedFiles {
     fn scan(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
         let context = &request.context;
-        let inputs = self.dataset.inputs(context)?;
+        let inputs = self.dataset.inputs_for(request)?;
+        if inputs.is_empty() {
+            return Arc::new(Loaded(Vec::new())).scan(request);
+        }
+        // Only the footers of Parquet objects are kept. Each query fetches the parts that it needs.
+        if inputs.iter().all(|input| input.is_remote() && input.is_parquet_in_place()) {
+            let pages = self.open_pages(&inputs, context)?;
+            return pages.map_or_else(|| self.scan_once(&inputs, request), |pages| pages.scan(request));
+        }
         let Some(cached) = self.cached(&inputs, context)? else { return self.scan_once(&inputs, request) };
         cached.warning.iter().for_each(|warning| context.warn(warning.clone()));
         cached.provider.clone().scan(request)
@@ -59,6 +76,10 @@ impl Provider for MountedFiles {
 
     fn reads_unselected_rows(&self) -> bool {
         true
+    }
+
+    fn downloads_rows(&self) -> bool {
+        self.dataset.is_in_object_storage()
     }
 
     fn as_lookup(self: Arc<Self>, context: &Context) -> Option<Lookup> {
@@ -110,9 +131,8 @@ impl MountedFiles {
     /// Reads only the points that one request wants.
     fn scan_once(&self, inputs: &[Input], request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
         let select = |keys: &Frame| request.select(keys);
-        let fields = request.lookups().into_iter().find(|(name, _)| &**name == FIELD).map(|(_, values)| values);
-        let filter =
-            PointFilter { range: request.range, select: Some(&select), fields: fields.as_deref(), places: false };
+        let lookups = request.lookups();
+        let filter = PointFilter { range: request.range, select: Some(&select), lookups: &lookups, places: false };
         let mut series = SortedSeries::scan(&self.dataset, inputs, filter, &request.context)?;
         series.repeat_warning = Some(RepeatWarning::default());
         Ok(Arc::new(series))
@@ -121,11 +141,9 @@ impl MountedFiles {
     /// The page-level reader, if the files are Parquet of a kind that it takes.
     fn open_pages(&self, inputs: &[Input], context: &Context) -> Result<Option<Arc<dyn Provider>>> {
         let options = &self.dataset.options;
-        let path = |input: &Input| input.path().filter(|_| input.format == Format::Parquet).map(Into::into);
-        let paths: Option<Vec<_>> = inputs.iter().map(path).collect();
-        let Some(paths) = paths.filter(|_| options.zone == Zone::UTC && options.precision.is_none()) else {
+        if !inputs.iter().all(Input::is_parquet_in_place) || options.zone != Zone::UTC || options.precision.is_some() {
             return Ok(None);
-        };
+        }
         // Options that name a column of only some files are for the general reader to check.
         let Ok(roles) = context.parallel(inputs.iter().collect(), |input| self.dataset.parquet_roles(input, context))
         else {
@@ -149,6 +167,6 @@ impl MountedFiles {
                 .map_or(Fields::Long, Fields::Wide),
             measurement: first.constants.first().map(|(_, value)| value.clone()),
         };
-        parquet::open(&paths, &roles)
+        parquet::open(inputs, &roles, context)
     }
 }

@@ -68,6 +68,8 @@ struct Indexer<'a> {
     index: ScanIndex,
     /// Interleaved rows that wait to be sorted into series.
     pending: Vec<PendingRun>,
+    /// The row groups from the current one on, until it has been planned to read their times and values.
+    unplanned: &'a [RowGroup],
 }
 
 impl ScanIndex {
@@ -87,10 +89,12 @@ impl ScanIndex {
             slot_rows: SlotRows::default(),
             reservation: request.context.reservation(),
         };
-        let mut indexer = Indexer { files, request, spill, most_tag_sets, index, pending: Vec::new() };
+        let mut indexer =
+            Indexer { files, request, spill, most_tag_sets, index, pending: Vec::new(), unplanned: groups };
         for &group in groups {
             request.context.check()?;
             indexer.add(&files.files[group.file], group)?;
+            indexer.unplanned = indexer.unplanned.get(1..).unwrap_or_default();
             if indexer.is_overfull() {
                 return Ok(None);
             }
@@ -105,6 +109,13 @@ impl Indexer<'_> {
     fn is_overfull(&self) -> bool {
         let sets = &self.index.tag_sets;
         sets.count() > self.most_tag_sets || sets.strings.iter().any(|strings| strings.len() > self.most_tag_sets)
+    }
+
+    /// Called where times or values are read while indexing. The row groups that follow are likely to be alike.
+    fn plan_numbers(&mut self) {
+        if !self.unplanned.is_empty() && self.index.slots.count() > 0 {
+            self.files.plan_numbers(std::mem::take(&mut self.unplanned), &self.index.accepted, self.request);
+        }
     }
 
     fn add(&mut self, file: &MountedFile, group: RowGroup) -> Result<()> {
@@ -137,9 +148,11 @@ impl Indexer<'_> {
             return Ok(false);
         }
         runs.retain(|run| self.index.accepted[TIMES][run.tag_set as usize]);
-        let is_too_long = |run: &&SeriesRun| run.len as usize * POINT_BYTES > self.request.context.batch_bytes();
+        let batch_bytes = self.request.context.batch_bytes();
+        let is_too_long = |run: &&SeriesRun| run.len as usize * POINT_BYTES > batch_bytes;
         let mut stripes = None;
         if runs.iter().any(|run| is_too_long(&run)) {
+            self.plan_numbers();
             let own = stripes.insert(Stripes::new(file, group, self.request).map_err(|error| file.blame(error))?);
             if own.are_measured && runs.iter().filter(is_too_long).any(|run| own.are_shuffled(&run.rows())) {
                 return Ok(false);
@@ -172,6 +185,7 @@ impl Indexer<'_> {
             return Ok(());
         }
         self.select_new_tag_sets()?;
+        self.plan_numbers();
         self.index.slots.select(file, group, &mut turns, self.request).map_err(|error| file.blame(error))?;
         let rows = self.index.slots.rows_in(&turns);
         if rows <= sorter::most_run_rows(SORTED_ROW_BYTES, &self.request.context) {

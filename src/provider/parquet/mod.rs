@@ -11,21 +11,23 @@ mod interleaved;
 mod listing;
 mod numbers;
 mod pages;
+mod read_ahead;
 mod series;
 mod stripes;
 mod tag_sets;
 mod tags;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::basic::Type as Physical;
 use parquet::file::statistics::Statistics;
 
 use super::{Provider, ScanRequest, SeriesSet};
-use crate::codec::read::columnar::{Meaning, ParquetFile, Positioned};
+use crate::codec::read::Input;
+use crate::codec::read::columnar::{Meaning, ParquetFile};
+use crate::context::Context;
 use crate::diagnostic::{Error, Result};
 use crate::frame::{Array, Cell, Column, FIELD, Frame, MEASUREMENT, Name, Spill, Type, VALUE};
 use crate::time::Interval;
@@ -73,9 +75,9 @@ impl ColumnRoles {
 
 /// `None` if the files need the general reader: unless each has all of the columns that `roles` names, with text for tags,
 /// a timestamp for time, and numbers or booleans of the same types for fields.
-pub(crate) fn open(paths: &[PathBuf], roles: &ColumnRoles) -> Result<Option<Arc<dyn Provider>>> {
-    let open = |path: &PathBuf| MountedFile::open(path, roles).map_err(|error| error.context(path.display()));
-    let Some(files) = paths.iter().map(open).collect::<Result<Option<Vec<MountedFile>>>>()? else { return Ok(None) };
+pub(crate) fn open(inputs: &[Input], roles: &ColumnRoles, context: &Context) -> Result<Option<Arc<dyn Provider>>> {
+    let open = |input: &Input| MountedFile::open(input, roles, context);
+    let Some(files) = inputs.iter().map(open).collect::<Result<Option<Vec<MountedFile>>>>()? else { return Ok(None) };
     let types = |file: &MountedFile| file.numbers.iter().map(|column| column.ty).collect::<Vec<_>>();
     if files.is_empty() || files.iter().any(|file| types(file) != types(&files[0])) {
         return Ok(None);
@@ -89,7 +91,7 @@ struct ParquetFiles {
 }
 
 struct MountedFile {
-    path: PathBuf,
+    name: String,
     parquet: ParquetFile,
     tags: Vec<usize>,
     /// The time column, and then the fields.
@@ -121,22 +123,16 @@ struct RowGroup {
 }
 
 impl MountedFile {
-    fn open(path: &Path, roles: &ColumnRoles) -> Result<Option<MountedFile>> {
-        let parquet = ParquetFile::open(Positioned::open(path)?)?;
-        let columns = parquet.metadata().file_metadata().schema_descr().columns();
-        // Bytes that are not marked as UTF-8 may have to be spelled out.
-        let tag = |name: &Name| match parquet.flat_column(name)? {
-            (at, Meaning::Text) if columns[at].converted_type() == ConvertedType::UTF8 => Some(at),
-            _ => None,
-        };
+    fn open(input: &Input, roles: &ColumnRoles, context: &Context) -> Result<Option<MountedFile>> {
+        let parquet = ParquetFile::open(input.positioned(context)?).map_err(|error| error.context(&input.name))?;
         let fields = if let Fields::Wide(names) = &roles.fields { &names[..] } else { &[VALUE.into()] };
-        let tags = roles.tags.iter().map(tag).collect::<Option<Vec<_>>>();
+        let tags = roles.tags.iter().map(|name| parquet.text_column(name)).collect::<Option<Vec<_>>>();
         let numbers = [&roles.time].into_iter().chain(fields).map(|name| NumberColumn::find(&parquet, name));
         let has_one_time = |numbers: &Vec<NumberColumn>| {
             numbers.iter().enumerate().all(|(at, column)| (column.ty == Type::Time) == (at == TIMES))
         };
         let numbers = numbers.collect::<Option<Vec<_>>>().filter(has_one_time);
-        Ok(tags.zip(numbers).map(|(tags, numbers)| MountedFile { path: path.into(), parquet, tags, numbers }))
+        Ok(tags.zip(numbers).map(|(tags, numbers)| MountedFile { name: input.name.clone(), parquet, tags, numbers }))
     }
 
     fn chunk(&self, group: RowGroup, position: usize) -> ColumnChunk<'_> {
@@ -145,7 +141,7 @@ impl MountedFile {
     }
 
     fn blame(&self, error: Error) -> Error {
-        error.context(self.path.display())
+        self.parquet.bytes.check_reads().err().unwrap_or(error).context(&self.name)
     }
 }
 
@@ -190,23 +186,10 @@ impl ParquetFiles {
         for (position, file) in self.files.iter().enumerate() {
             for (number, meta) in file.parquet.metadata().row_groups().iter().enumerate() {
                 let time = file.numbers[TIMES];
-                let (extent, is_bounded) = match meta.column(time.position).statistics() {
-                    Some(Statistics::Int64(it)) if let Some((low, high)) = it.min_opt().zip(it.max_opt()) => {
-                        let stop = high.saturating_mul(time.scale).saturating_add(1);
-                        let start = low.saturating_mul(time.scale);
-                        (
-                            Interval { start, stop },
-                            it.null_count_opt() == Some(0) && start > i64::MIN && stop < i64::MAX,
-                        )
-                    }
-                    _ => (Interval::ALL, false),
-                };
+                let (extent, is_bounded) = file.parquet.time_extent(number, time.position, time.scale);
                 let may_hold = |(name, values): &(Name, Vec<Name>)| {
-                    let column =
-                        self.roles.tags.iter().position(|tag| tag == name).map(|tag| meta.column(file.tags[tag]));
-                    let statistics = column.and_then(|it| it.statistics()).filter(|it| !it.is_min_max_deprecated());
-                    let bounds = statistics.and_then(|it| it.min_bytes_opt().zip(it.max_bytes_opt()));
-                    bounds.is_none_or(|(low, high)| values.iter().any(|it| (low..=high).contains(&it.as_bytes())))
+                    let tag = self.roles.tags.iter().position(|tag| tag == name);
+                    tag.is_none_or(|tag| file.parquet.may_hold(number, file.tags[tag], values))
                 };
                 let wanted = extent.intersect(request.range);
                 if meta.num_rows() > 0 && !wanted.is_empty() && lookups.iter().all(may_hold) {
@@ -225,6 +208,7 @@ impl ParquetFiles {
         /// About what it takes to number one set of tags.
         const TAG_SET_BYTES: usize = 64;
         let (groups, context) = (self.groups(request), &request.context);
+        self.plan_tags(&groups, request);
         let attempt = |shares: Vec<&[RowGroup]>, most_tag_sets: usize| {
             let spill = Spill::new(context);
             let indexes =
@@ -245,7 +229,9 @@ impl ParquetFiles {
 
 impl Provider for ParquetFiles {
     fn scan(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {
-        let listing = Listing::new(&self, self.index(request)?, request)?;
+        let indexes = self.index(request)?;
+        self.plan_rows_in_place(&indexes, request);
+        let listing = Listing::new(&self, indexes, request)?;
         Ok(Arc::new(ParquetSeries {
             files: self,
             request: request.clone(),

@@ -41,6 +41,7 @@ pub(crate) struct Numbers {
 impl Numbers {
     pub(crate) fn open(file: &MountedFile, group: RowGroup, column: usize, context: &Context) -> Result<Numbers> {
         let column = file.numbers[column];
+        file.parquet.plan_chunks(group.number, [column.position].into_iter());
         let locations = file.chunk(group, column.position).locate_pages()?;
         let starts: Vec<usize> =
             locations.iter().map(|page| page.first_row_index as usize).chain([group.rows]).collect();

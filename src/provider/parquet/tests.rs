@@ -1,6 +1,6 @@
 //! The page-level Parquet reader against the same series held in memory.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray, TimestampMillisecondArray};
@@ -9,9 +9,12 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 
+use crate::codec::read::{Input, Options};
+use crate::context::{Cancel, Context, Resources};
 use crate::plan::tests::rules::{answer, pipeline};
+use crate::provider::Provider;
 use crate::provider::files::mount;
-use crate::provider::parquet::{ColumnRoles, Fields, open};
+use crate::provider::parquet::{ColumnRoles, Fields};
 use crate::testing::run_on;
 use crate::testing::series::{Series, engine, random_series, source};
 use crate::time::{MILLISECOND, SECOND};
@@ -53,6 +56,13 @@ fn write_tags(series: &[Series], tags: &[&'static str], path: &Path, random: &mu
     let mut writer = ArrowWriter::try_new(file, batch.schema(), Some(properties.build())).unwrap();
     writer.write(&batch).unwrap();
     writer.close().unwrap();
+}
+
+/// The page-level reader of local files.
+pub(crate) fn open(paths: &[PathBuf], roles: &ColumnRoles) -> crate::Result<Option<Arc<dyn Provider>>> {
+    let context = Context::new(Resources::new(1)?, Cancel::default());
+    let inputs = paths.iter().map(|path| Input::open(path, &Options::default(), &context));
+    super::open(&inputs.collect::<crate::Result<Vec<_>>>()?, roles, &context)
 }
 
 fn layout(fields: Fields) -> ColumnRoles {

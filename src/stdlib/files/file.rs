@@ -29,7 +29,7 @@ fn from(call: &Call) -> Result<Value> {
     options.time_column = time.or(options.time_column);
     options.zone = call.optional("timezone")?.map_or(Ok(options.zone), read::zone)?;
     options.sheet = call.optional::<&str>("sheet")?.map(Into::into).or(options.sheet);
-    let dataset = Dataset::open(&[&path], "", options)?;
+    let dataset = Dataset::open_local(&path, options)?;
     let rows = Transform::producer(move |context, emit| {
         dataset.each_frame(context, &mut |frame| {
             let tables = regroup(vec![frame], context, |frame| Ok((frame.clone(), Names::only(&tags))))?;

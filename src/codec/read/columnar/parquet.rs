@@ -1,5 +1,6 @@
 //! Opens a Parquet file for every reader, and decodes its row groups into Arrow's arrays.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array as _, ArrayRef, AsArray, RecordBatch, make_array};
@@ -11,52 +12,124 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::Type as Physical;
+use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
 use parquet::file::statistics::Statistics;
 
 use super::{Batches, Meaning, Positioned, unreadable};
+use crate::codec::read::remote::RemoteRange;
 use crate::context::guard_decoder;
 use crate::diagnostic::{Error, Result, invalid};
-use crate::time::SECOND;
+use crate::frame::Name;
+use crate::time::{Interval, SECOND};
 
 /// A file whose footer has been checked: each row group's count of rows fits a `u32`, and no offset is negative.
 /// The decoder checks the checksum of every page that has one.
 pub(crate) struct ParquetFile {
     pub bytes: Arc<Positioned>,
-    footer: ArrowReaderMetadata,
+    footer: ParquetFooter,
+}
+
+/// A checked footer, with the schemas to decode by. Clones share it.
+#[derive(Clone)]
+pub(crate) struct ParquetFooter {
+    fine: ArrowReaderMetadata,
     /// Arrow holds only a part of an INT96 or an INTERVAL: its nanoseconds wrap around, and its months are dropped.
     /// Such columns are decoded again with this schema, as seconds and as months.
     coarse: Option<ArrowReaderMetadata>,
 }
 
-impl ParquetFile {
-    pub(crate) fn open(bytes: Positioned) -> Result<ParquetFile> {
+impl ParquetFooter {
+    fn read(bytes: &Positioned) -> Result<ParquetFooter> {
         guard_decoder(|| {
-            let metadata = checked(ParquetMetaDataReader::new().parse_and_finish(&bytes).map_err(unreadable)?)?;
+            let metadata = checked(ParquetMetaDataReader::new().parse_and_finish(bytes).map_err(unreadable)?)?;
             let found = ArrowReaderMetadata::try_new(metadata.into(), ArrowReaderOptions::new()).map_err(unreadable)?;
             let (fine, coarse) = (retyped(&found, |ty, _| ty.clone()), retyped(&found, coarse_type));
             let coarse = (coarse != fine).then(|| with_schema(&found, coarse)).transpose()?;
-            Ok(ParquetFile { bytes: bytes.into(), footer: with_schema(&found, fine)?, coarse })
+            Ok(ParquetFooter { fine: with_schema(&found, fine)?, coarse })
         })
+    }
+}
+
+impl ParquetFile {
+    /// The footer of an object in object storage is read only once.
+    pub(crate) fn open(bytes: Positioned) -> Result<ParquetFile> {
+        let kept = bytes.remote().map(|file| &file.object.footer);
+        let footer = kept.and_then(|kept| kept.get().cloned()).map_or_else(|| ParquetFooter::read(&bytes), Ok)?;
+        if let Some(kept) = kept {
+            kept.get_or_init(|| footer.clone());
+        }
+        Ok(ParquetFile { bytes: bytes.into(), footer })
     }
 
     pub(crate) fn metadata(&self) -> &ParquetMetaData {
-        self.footer.metadata()
+        self.footer.fine.metadata()
     }
 
     pub(super) fn schema(&self) -> &SchemaRef {
-        self.footer.schema()
+        self.footer.fine.schema()
     }
 
     /// A column that has one plain value in each row: its position among a row group's chunks, and its meaning.
     pub(crate) fn flat_column(&self, name: &str) -> Option<(usize, Meaning)> {
-        let columns = self.footer.parquet_schema().columns();
+        let columns = self.footer.fine.parquet_schema().columns();
         let position = columns.iter().position(|it| it.path().parts() == [name] && it.max_rep_level() == 0)?;
-        let root = self.footer.parquet_schema().get_column_root_idx(position);
+        let root = self.footer.fine.parquet_schema().get_column_root_idx(position);
         Some((position, Meaning::of(self.schema().field(root).data_type())))
+    }
+
+    /// The position of a flat column of UTF-8. Bytes that are not marked as such may have to be spelled out.
+    pub(crate) fn text_column(&self, name: &str) -> Option<usize> {
+        let (position, meaning) = self.flat_column(name)?;
+        let is_marked = self.footer.fine.parquet_schema().column(position).converted_type() == ConvertedType::UTF8;
+        (meaning == Meaning::Text && is_marked).then_some(position)
+    }
+
+    /// The positions of the chunks that make up the ascending `columns`.
+    pub(super) fn leaves(&self, columns: &[usize]) -> impl Iterator<Item = usize> {
+        let schema = self.footer.fine.parquet_schema();
+        (0..schema.num_columns()).filter(move |&leaf| columns.binary_search(&schema.get_column_root_idx(leaf)).is_ok())
+    }
+
+    /// An interval that holds the times of a chunk, whose integers count `unit` nanoseconds. Also whether statistics
+    /// prove that every row has a time that nanoseconds can hold.
+    pub(crate) fn time_extent(&self, group: usize, position: usize, unit: i64) -> (Interval, bool) {
+        match self.metadata().row_group(group).column(position).statistics() {
+            Some(Statistics::Int64(it)) if let Some((low, high)) = it.min_opt().zip(it.max_opt()) => {
+                let (start, stop) = (low.saturating_mul(unit), high.saturating_mul(unit).saturating_add(1));
+                (Interval { start, stop }, it.null_count_opt() == Some(0) && start > i64::MIN && stop < i64::MAX)
+            }
+            _ => (Interval::ALL, false),
+        }
+    }
+
+    /// False if statistics show that a chunk of a [`ParquetFile::text_column`] has none of `values`.
+    pub(crate) fn may_hold(&self, group: usize, position: usize, values: &[Name]) -> bool {
+        let statistics = self.metadata().row_group(group).column(position).statistics();
+        let statistics = statistics.filter(|it| !it.is_min_max_deprecated());
+        let bounds = statistics.and_then(|it| it.min_bytes_opt().zip(it.max_bytes_opt()));
+        bounds.is_none_or(|(low, high)| values.iter().any(|it| (low..=high).contains(&it.as_bytes())))
+    }
+
+    /// Where the chunks at `positions` of a row group lie in object storage, in ascending order. None do on a disk.
+    pub(crate) fn remote_ranges(&self, group: usize, positions: impl Iterator<Item = usize>) -> Vec<RemoteRange> {
+        let Some(file) = self.bytes.remote() else { return Vec::new() };
+        let range = |position: usize| {
+            let (start, len) = self.metadata().row_group(group).column(position).byte_range();
+            start..start + len
+        };
+        let mut ranges: Vec<Range<u64>> = positions.map(range).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.into_iter().map(|range| (file.object.clone(), range)).collect()
+    }
+
+    /// Makes sure that object storage is asked for whole chunks, also where no scan has planned to read them.
+    pub(crate) fn plan_chunks(&self, group: usize, positions: impl Iterator<Item = usize>) {
+        if let Some(file) = self.bytes.remote() {
+            file.plan(self.remote_ranges(group, positions).into_iter().map(|(_, range)| range));
+        }
     }
 
     /// The least and the greatest value of an INT64 column in each row group, as far as statistics tell.
@@ -70,17 +143,17 @@ impl ParquetFile {
 
     /// The mean bytes that a row of a group has in the ascending `columns`, without compression.
     pub(super) fn row_bytes(&self, group: usize, columns: &[usize]) -> usize {
-        let (group, schema) = (self.metadata().row_group(group), self.footer.parquet_schema());
-        let is_wanted = |&(leaf, _): &(usize, _)| columns.binary_search(&schema.get_column_root_idx(leaf)).is_ok();
-        let sizes = group.columns().iter().enumerate().filter(is_wanted).map(|(_, chunk)| chunk.uncompressed_size());
+        let group = self.metadata().row_group(group);
+        let sizes = self.leaves(columns).map(|leaf| group.column(leaf).uncompressed_size());
         let bytes = sizes.fold(0, i64::saturating_add) / group.num_rows().max(1);
         bytes.clamp(0, i32::MAX.into()) as usize
     }
 
     /// The ascending `columns` of a row group, `rows` at a time.
     pub(super) fn batches(&self, group: usize, columns: &[usize], rows: usize) -> Result<Batches> {
-        let fine = self.decode(&self.footer, group, columns, rows)?;
-        let Some(coarse) = &self.coarse else { return Ok(fine) };
+        self.plan_chunks(group, self.leaves(columns));
+        let fine = self.decode(&self.footer.fine, group, columns, rows)?;
+        let Some(coarse) = &self.footer.coarse else { return Ok(fine) };
         let is_partial = |&column: &usize| coarse.schema().field(column) != self.schema().field(column);
         let partial: Vec<usize> = columns.iter().copied().filter(is_partial).collect();
         if partial.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use crate::codec::read::remote::RemoteFile;
 use crate::context::Context;
 use crate::diagnostic::Error;
 use crate::frame::read_exact_at;
@@ -28,6 +30,7 @@ static OPEN: AtomicUsize = AtomicUsize::new(0);
 pub(crate) enum Positioned {
     Disk(Arc<DiskFile>),
     Memory(Bytes),
+    Remote(RemoteFile),
 }
 
 pub(crate) struct DiskFile {
@@ -75,6 +78,7 @@ impl PartialEq for Positioned {
         match (self, other) {
             (Positioned::Disk(own), Positioned::Disk(other)) => Arc::ptr_eq(own, other),
             (Positioned::Memory(own), Positioned::Memory(other)) => own == other,
+            (Positioned::Remote(own), Positioned::Remote(other)) => own == other,
             _ => false,
         }
     }
@@ -114,7 +118,17 @@ impl Positioned {
 
     /// Reads on from `position`.
     pub(crate) fn cursor(&self, position: u64) -> PositionedCursor {
-        PositionedCursor { file: self.clone(), position }
+        PositionedCursor { file: self.clone(), position, planned: Some(0..0) }
+    }
+
+    /// The object that it reads, if it lies in object storage.
+    pub(crate) fn remote(&self) -> Option<&RemoteFile> {
+        if let Positioned::Remote(file) = self { Some(file) } else { None }
+    }
+
+    /// Fails if a request for its bytes has. That error is the cause of whatever a decoder then reported.
+    pub(crate) fn check_reads(&self) -> crate::Result<()> {
+        self.remote().and_then(RemoteFile::failure).map_or(Ok(()), Err)
     }
 }
 
@@ -123,6 +137,7 @@ impl Length for Positioned {
         match self {
             Positioned::Disk(file) => file.version.len,
             Positioned::Memory(bytes) => bytes.len() as u64,
+            Positioned::Remote(file) => file.object.version.size,
         }
     }
 }
@@ -131,7 +146,7 @@ impl ChunkReader for Positioned {
     type T = BufReader<PositionedCursor>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(HEADER_BYTES, self.cursor(start)))
+        Ok(BufReader::with_capacity(HEADER_BYTES, PositionedCursor { planned: None, ..self.cursor(start) }))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
@@ -145,6 +160,7 @@ impl ChunkReader for Positioned {
                 Ok(buffer.into())
             }
             Positioned::Memory(bytes) => bytes.get_bytes(start, length),
+            Positioned::Remote(file) => Ok(file.read(start..start + length as u64).map_err(io::Error::other)?),
         }
     }
 }
@@ -152,15 +168,26 @@ impl ChunkReader for Positioned {
 pub(crate) struct PositionedCursor {
     file: Positioned,
     position: u64,
+    /// In object storage, the positions from which it need not plan to read ahead again. `None` if it never does.
+    planned: Option<Range<u64>>,
 }
 
 impl Read for PositionedCursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let start = self.position.min(self.file.len());
-        let len = (self.file.len() - start).min(buffer.len() as u64) as usize;
+        let mut len = (self.file.len() - start).min(buffer.len() as u64) as usize;
         match &self.file {
             Positioned::Disk(file) => file.read_exact_at(&mut buffer[..len], start)?,
             Positioned::Memory(bytes) => buffer[..len].copy_from_slice(&bytes[start as usize..][..len]),
+            Positioned::Remote(_) if len == 0 => {}
+            Positioned::Remote(file) => {
+                if let Some(planned) = self.planned.as_mut().filter(|planned| !planned.contains(&start)) {
+                    *planned = start..file.plan_stream(start).map_err(io::Error::other)?;
+                }
+                let bytes = file.read_some(start..start + len as u64).map_err(io::Error::other)?;
+                len = bytes.len();
+                buffer[..len].copy_from_slice(&bytes);
+            }
         }
         self.position += len as u64;
         Ok(len)

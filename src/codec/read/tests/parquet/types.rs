@@ -20,7 +20,8 @@ use parquet::basic::{Compression, Encoding, Type as Physical};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 
 use super::{Cells, agreed, by_time, table, write};
-use crate::provider::parquet::{ColumnRoles, Fields, open};
+use crate::provider::parquet::tests::open;
+use crate::provider::parquet::{ColumnRoles, Fields};
 use crate::time::{DAY, MILLISECOND};
 
 fn all_types() -> Vec<DataType> {
