@@ -11,6 +11,8 @@
 #   PORT                ZooKeeper's port, 18120 by default
 #   PASSWORD            of the user `default`, in letters and digits. By default it is generated. It is in DIR/password.
 #
+# SESSION_MS, 4000 by default, is how long ZooKeeper takes to notice that a server is gone.
+#
 # Servers are numbered from 1, shard by shard. Server N has its process id in DIR/N/pid, and listens on PORT + N for HTTP,
 # PORT + 10 + N and PORT + 20 + N. Each lists its statements in system.query_log.
 set -euo pipefail
@@ -68,7 +70,8 @@ await() {
 start_zookeeper() {
   mkdir -p "$directory/zookeeper"
   cat >"$directory/zookeeper/zoo.cfg" <<END
-tickTime=500
+tickTime=100
+maxSessionTimeout=60000
 dataDir=$directory/zookeeper
 clientPortAddress=127.0.0.1
 clientPort=$port
@@ -106,7 +109,7 @@ start_server() {
   <macros><shard>$((($1 - 1) / replicas + 1))</shard><replica>$1</replica></macros>
   <zookeeper>
     <node><host>127.0.0.1</host><port>$port</port></node>
-    <session_timeout_ms>4000</session_timeout_ms>
+    <session_timeout_ms>${SESSION_MS:-4000}</session_timeout_ms>
     <identity>clickhouse:$password</identity>
   </zookeeper>
   <distributed_ddl><path>/clickhouse/task_queue/ddl</path></distributed_ddl>
@@ -116,7 +119,7 @@ start_server() {
 END
   cat >"$home/users.xml" <<END
 <yandex>
-  <profiles><default><background_pool_size>4</background_pool_size><log_queries>1</log_queries></default></profiles>
+  <profiles><default><log_queries>1</log_queries></default></profiles>
   <quotas><default/></quotas>
   <users><default>
     <password>$password</password><networks><ip>127.0.0.1</ip></networks>

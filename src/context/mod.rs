@@ -3,6 +3,7 @@
 mod account;
 mod commit_queue;
 mod guard;
+mod lease;
 mod memory;
 mod pacer;
 mod pressure;
@@ -22,6 +23,7 @@ use account::Account;
 pub(crate) use account::{AccountGuard, disown};
 pub(crate) use commit_queue::{CommitGroup, CommitQueue};
 pub(crate) use guard::guard_decoder;
+pub(crate) use lease::LeaseCache;
 pub use memory::CountingAllocator;
 pub(crate) use memory::{default_memory_limit, memory_in_use};
 pub(crate) use pacer::Pacer;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::database_cache::DatabaseCache;
+use super::mappings::DatabaseCache;
 use super::{Caller, ResourceKind, Right, TokenAction};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};

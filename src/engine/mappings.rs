@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{BucketAction, BucketDetails, Catalog};
+use crate::context::LeaseCache;
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
 use crate::provider::storage::{Registry, RegistryChange, unknown_bucket, view_is_read_only};
 use crate::store::bucket_id;
@@ -14,6 +15,10 @@ use crate::store::bucket_id;
 const AUTOGEN: &str = "autogen";
 const PREFIX: &str = "mapping/";
 const MAX_NAME_BYTES: usize = 255;
+
+/// The bucket of a database and policy, so that not every write reads the registry for that. The key also has the
+/// registry's version, so this process's changes show at once, and another's within the lease.
+pub(super) type DatabaseCache = LeaseCache<(String, Option<String>, u64), String, 100>;
 
 /// Says which bucket is a retention policy of a database.
 #[derive(Clone, Serialize, Deserialize)]
@@ -157,7 +162,8 @@ impl Catalog {
     /// The bucket that a write to a database goes to, which need not exist yet. Fails unless the caller may write it.
     pub(crate) fn bucket_for_database(&self, database: &str, policy: Option<&str>) -> Result<String> {
         let find = || self.existing_bucket(&*self.storage.registry()?, database, policy);
-        let found = self.databases.get(&self.store, (database, policy), find)?;
+        let key = (database.into(), policy.map(String::from), self.storage.registry_version());
+        let found = self.databases.get_or_read(key, find)?;
         let candidates = found.map_or_else(|| bucket_names(database, policy), |bucket| vec![bucket]);
         // The error does not name the bucket, of which the caller may know nothing.
         candidates.into_iter().find(|name| self.authorize(BucketAction::Write, name).is_ok()).ok_or_else(|| {

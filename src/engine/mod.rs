@@ -2,7 +2,6 @@
 
 mod bucket_details;
 mod catalog;
-mod database_cache;
 mod empty;
 mod host;
 mod import;
@@ -129,6 +128,7 @@ impl Engine {
     /// From now on keeps buckets, tokens and mappings in ClickHouse, and only tasks in the store that is open.
     pub(crate) fn use_clickhouse(&mut self, urls: &str, cluster: Option<&str>) -> Result<()> {
         self.host.catalog.storage = Arc::new(ClickHouse::new(urls, cluster)?);
+        self.host.catalog.databases = Arc::default();
         Ok(())
     }
 

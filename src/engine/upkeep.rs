@@ -24,8 +24,11 @@ impl Engine {
         self.store().restore(path, context).map_err(|error| error.context(format!("cannot restore {}", path.display())))
     }
 
-    /// Why the store cannot take writes now, if it cannot. Anyone may ask, so the answer does not say where it is.
+    /// Why the store or ClickHouse cannot take writes now, if so. Anyone may ask, so it does not say where they are.
     pub(crate) fn store_fault(&self) -> Option<String> {
+        if let Some(fault) = self.storage().remote_fault() {
+            return Some(fault);
+        }
         let fault = self.store().check_health().err()?.message.clone();
         let Some(directory) = self.store().directory() else { return Some(fault) };
         Some(fault.replace(&format!(" in {}:", directory.display()), ":"))

@@ -17,6 +17,9 @@ pub(crate) trait Storage: Send + Sync {
     /// The list of buckets and the records. Let it go soon.
     fn registry(&self) -> Result<Arc<dyn Registry>>;
 
+    /// A number that changes whenever this process commits a change to the registry.
+    fn registry_version(&self) -> u64;
+
     /// Calls `change` once, and commits all that it does, or nothing if it fails.
     fn change_registry(&self, change: &mut dyn FnMut(&mut dyn RegistryChange) -> Result<()>) -> Result<()>;
 
@@ -44,6 +47,11 @@ pub(crate) trait Storage: Send + Sync {
     /// Frees the space of expired points and deleted buckets, where compacting the local store does not.
     fn drop_expired(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Why it cannot be used now, if it is on other servers and cannot. Anyone may ask, so it does not say where they are.
+    fn remote_fault(&self) -> Option<String> {
+        None
     }
 
     /// Whether it is the local store, the only one that records what views need to stay right.

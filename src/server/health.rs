@@ -1,4 +1,5 @@
-//! `/health` and `/ready`, which need no token. Both fail, with the cause, while the store cannot take writes.
+//! `/health` and `/ready`, which need no token. Both fail, with the cause, while the store cannot take writes or
+//! ClickHouse cannot be reached.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use super::work::blocking;
 use super::{INFLUXDB_VERSION, ServerState};
 use crate::time::{self, Duration};
 
-/// Fails unless the store can take writes.
+/// Fails unless the store, and ClickHouse if it is used, can take writes.
 pub(super) async fn check_store(shared: &Arc<ServerState>) -> Outcome<()> {
     let shared = shared.clone();
     blocking(move || shared.engine.store_fault().map_or(Ok(()), |cause| Err(Failure::unavailable(cause)))).await

@@ -15,6 +15,10 @@ impl Storage for Store {
         Ok(self.snapshot()?)
     }
 
+    fn registry_version(&self) -> u64 {
+        self.catalog_version()
+    }
+
     fn change_registry(&self, change: &mut dyn FnMut(&mut dyn RegistryChange) -> Result<()>) -> Result<()> {
         self.transact(|transaction| change(transaction))
     }

@@ -29,7 +29,7 @@ ODD_TEXT = "o'\"; DROP TABLE x --{é}%"
 
 
 def sample(items, share):
-    return random.Random(1).sample(items, math.ceil(len(items) * share))
+    return random.Random(1).sample(items, math.ceil(len(items) * min(share, 1)))
 
 
 def same(ours, theirs):
@@ -59,16 +59,23 @@ def compare_all(store, fronts, scripts):
     return len(scripts)
 
 
-def recorded(store, fronts, share):
-    """The dashboards and pipelines that were recorded from InfluxDB."""
-    cases = []
-    for name, part in [("pipelines", share), ("dashboards", share / 4 if share < 1 else 1)]:
-        with gzip.open(SHARED / "recorded" / f"{name}.jsonl.gz", "rt") as lines:
-            cases += sample(list(map(json.loads, lines)), part)
-    buckets = {"home": (SHARED / "recorded" / "home.lp").read_text()}
-    buckets |= {case["id"]: case["points"] for case in cases if "points" in case}
-    for bucket, points in buckets.items():
-        assert fronts[0].write(bucket, points) == store[0].write(bucket, points)
+def recordings(name, share):
+    with gzip.open(SHARED / "recorded" / f"{name}.jsonl.gz", "rt") as lines:
+        return list(map(json.loads, sample(list(lines), share)))
+
+
+def pipelines(store, fronts, share):
+    """The pipelines that were recorded from InfluxDB."""
+    points = (SHARED / "recorded" / "home.lp").read_text()
+    assert fronts[0].write("home", points) == store[0].write("home", points) == (204, "")
+    return f"{compare_all(store, fronts, [case['query'] for case in recordings('pipelines', share)])} queries"
+
+
+def dashboards(store, fronts, share):
+    """Recorded dashboards. Each needs a bucket of its own, so it takes a share of 10 to run them all."""
+    cases = recordings("dashboards", share / 10)
+    for case in cases:
+        assert fronts[0].write(case["id"], case["points"]) == store[0].write(case["id"], case["points"])
     return f"{compare_all(store, fronts, [case['query'] for case in cases])} queries"
 
 
@@ -101,16 +108,27 @@ def varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
+def protobuf_field(number, data):
+    return bytes([number << 3 | 2]) + varint(len(data)) + data
+
+
+def snappy(message):
+    """Snappy's format, as one literal."""
+    return varint(len(message)) + b"\xfc" + struct.pack("<I", len(message) - 1) + message
+
+
+def write_request(series):
+    """Prometheus's message for labels and samples, which unlike line protocol can hold NaN and staleness markers."""
+    field, message = protobuf_field, b""
+    for labels, samples in series:
+        pairs = [field(1, field(1, name.encode()) + field(2, value.encode())) for name, value in sorted(labels.items())]
+        points = [field(2, b"\x09" + value + b"\x10" + varint(nanos // 10**6)) for nanos, value in samples]
+        message += field(1, b"".join(pairs + points))
+    return snappy(message)
+
+
 def remote_write(host, samples):
-    """Prometheus's message for samples of one series, which unlike line protocol can hold NaN and staleness markers."""
-
-    def field(number, data):
-        return bytes([number << 3 | 2]) + varint(len(data)) + data
-
-    labels = [field(1, field(1, name) + field(2, value)) for name, value in [(b"__name__", b"p"), (b"host", host)]]
-    points = [field(2, b"\x09" + value + b"\x10" + varint(nanos // 10**6)) for nanos, value in samples]
-    message = field(1, b"".join(labels + points))
-    return varint(len(message)) + b"\xf4" + struct.pack("<H", len(message) - 1) + message
+    return write_request([({"__name__": "p", "host": host.decode()}, samples)])
 
 
 class Model:
@@ -283,4 +301,4 @@ def management(store, fronts, _share):
     return "passed"
 
 
-CHECKS = [recorded, promql, model, large, management]
+CHECKS = [promql, pipelines, model, dashboards, large, management]

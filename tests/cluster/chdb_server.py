@@ -13,25 +13,36 @@ from chdb.session import Session
 
 FOLDER = Path(sys.argv[2])
 SESSION, TURN = Session(str(FOLDER / "data")), threading.Lock()
+# The settings that the session has now. Changing one costs a statement.
+APPLIED = {}
+
+
+def apply(settings):
+    changes = [f"{name} = DEFAULT" for name in APPLIED if name not in settings]
+    changes += [f"{name} = '{value}'" for name, value in settings.items() if APPLIED.get(name) != value]
+    if changes:
+        SESSION.query("SET " + ", ".join(changes))
+        APPLIED.clear()
+        APPLIED.update(settings)
 
 
 def run(settings, body):
     settings.pop("query_id", None)
-    if insert := settings.pop("query", None):
+    insert = settings.pop("query", None)
+    apply(settings)
+    if insert:
         (FOLDER / "insert").write_bytes(body)
-        sql = insert.replace(" FORMAT Native", f" FROM INFILE '{FOLDER / 'insert'}' FORMAT Native")
-    else:
-        sql = body.decode().removesuffix(" FORMAT Native")
-    if settings:
-        SESSION.query("SET " + ", ".join(f"{name} = '{value}'" for name, value in settings.items()))
-    try:
-        return SESSION.query(sql, "Native").bytes()
-    finally:
-        if settings:
-            SESSION.query("SET " + ", ".join(f"{name} = DEFAULT" for name in settings))
+        return SESSION.query(
+            insert.replace(" FORMAT Native", f" FROM INFILE '{FOLDER / 'insert'}' FORMAT Native")
+        ).bytes()
+    sql = body.decode().removesuffix(" FORMAT Native")
+    return SESSION.query(sql, "Native" if body.endswith(b" FORMAT Native") else "TabSeparated").bytes()
 
 
 class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         try:

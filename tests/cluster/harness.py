@@ -49,6 +49,10 @@ def eventually(condition, seconds=20):
         time.sleep(0.05)
 
 
+def count(bucket):
+    return f'from(bucket: "{bucket}") |> range(start: 0) |> group() |> count()'
+
+
 class FrontEnd:
     """`millrace serve`, by default with a data directory of its own. Without options, that holds its buckets."""
 
@@ -104,11 +108,12 @@ class FrontEnd:
 class Cluster:
     """The example's two shards of two replicas."""
 
-    def __init__(self, folder):
-        self.folder, self.port = Path(folder), int(os.environ.get("PORT", "18120"))
+    def __init__(self, folder, port_offset=0, session_ms=30_000):
+        self.folder, self.port = Path(folder), int(os.environ.get("PORT", "18120")) + port_offset
+        self.environment = os.environ | {"PORT": str(self.port), "SESSION_MS": str(session_ms)}
 
     def run(self, action):
-        subprocess.run([SCRIPT, action, self.folder], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([SCRIPT, action, self.folder], env=self.environment, check=True, stdout=subprocess.DEVNULL)
 
     def __enter__(self):
         try:
@@ -136,14 +141,12 @@ class Cluster:
             os.kill(int(pid.read_text()), signal.SIGKILL)
         pid.unlink()
 
+    def send(self, statement, settings="", server=1):
+        credentials = {"X-ClickHouse-User": "default", "X-ClickHouse-Key": self.password}
+        return send(self.port + server, "POST", f"/?{settings}", statement, credentials)
+
     def sql(self, statement, server=1):
-        status, text = send(
-            self.port + server,
-            "POST",
-            "/",
-            statement,
-            {"X-ClickHouse-Key": self.password, "X-ClickHouse-User": "default"},
-        )
+        status, text = self.send(statement, server=server)
         assert status == 200, text
         return text.strip()
 
@@ -167,3 +170,8 @@ class Chdb:
 
     def options(self, database, servers=None):
         return ["--clickhouse", f"http://127.0.0.1:{self.port}/{database}"]
+
+    def sql(self, statement):
+        status, text = send(self.port, "POST", "/", statement)
+        assert status == 200, text
+        return text.strip()

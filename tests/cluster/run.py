@@ -1,53 +1,90 @@
-"""Checks buckets in ClickHouse: answers on a cluster of Debian's servers and on chdb, and faults on the cluster."""
+"""Checks buckets in ClickHouse: answers on a cluster of Debian's servers and on chdb, and faults on clusters.
+
+Most checks spend much of their time waiting, so several run at once, each on a database of its own. Those that kill
+servers take turns on a second cluster.
+"""
 
 import argparse
 import contextlib
+import functools
 import sys
 import tempfile
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import answers
 import faults
+import long_life
+import outages
+import prometheus_scripts
+import routes
 from harness import Chdb, Cluster, FrontEnd
 
+# Each takes two servers on one store, two front ends on one database, and a share. The longest come first.
+COMPARISONS = [*answers.CHECKS, *prometheus_scripts.CHECKS, *routes.CHECKS]
+CHECKS_AT_ONCE = 4
 
-def passes(backend, check, *arguments):
+
+def compare(check, backend, share):
+    database = f"{check.__module__}_{check.__name__}"
+    with (
+        FrontEnd() as store,
+        FrontEnd("--no-rules", data=store.folder.name) as plain_store,
+        FrontEnd(*backend.options(database)) as first,
+        FrontEnd(*backend.options(database, (4, 3)), "--no-rules") as second,
+    ):
+        return check([store, plain_store], [first, second], share)
+
+
+def passes(name, run):
     started = time.monotonic()
     try:
-        outcome = check(*arguments)
+        outcome = run()
     except (AssertionError, OSError):
-        traceback.print_exc()
         outcome = None
-    print(f"{backend}, {check.__name__}: {outcome or 'FAILED'} ({time.monotonic() - started:.0f} s)", flush=True)
+        print(f"{name}: {traceback.format_exc()}", flush=True)
+    print(f"{name}: {outcome or 'FAILED'} ({time.monotonic() - started:.0f} s)", flush=True)
     return outcome is not None
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, default=1, help="how much of each check to run, up to 1")
+    parser.add_argument("--kills", type=int, default=50, help="how many replicas, and as many front ends, to kill")
     parser.add_argument("--backend", choices=["cluster", "chdb"], action="append")
     parser.add_argument("checks", nargs="*", help="the names of checks; by default all")
     options = parser.parse_args()
+    backends = options.backend or ["cluster", "chdb"]
 
-    def chosen(checks):
-        return [check for check in checks if check.__name__ in options.checks or not options.checks]
+    def chosen(checks, backend):
+        named = [check for check in checks if check.__name__ in options.checks or not options.checks]
+        return named if backend in backends else []
 
-    outcomes = []
-    for name in options.backend or ["cluster", "chdb"]:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, contextlib.ExitStack() as stack:
-            backend = stack.enter_context({"cluster": Cluster, "chdb": Chdb}[name](folder))
-            with (
-                FrontEnd() as store,
-                FrontEnd("--no-rules", data=store.folder.name) as plain_store,
-                FrontEnd(*backend.options("answers")) as first,
-                FrontEnd(*backend.options("answers", (4, 3)), "--no-rules") as second,
-            ):
-                servers = [store, plain_store], [first, second]
-                outcomes += [passes(name, check, *servers, options.share) for check in chosen(answers.CHECKS)]
-            if name == "cluster":
-                outcomes += [passes(name, check, backend, options.share) for check in chosen(faults.CHECKS)]
-    return not outcomes or not all(outcomes)
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def started(name):
+            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            if name == "outages":
+                return stack.enter_context(Cluster(folder, port_offset=30, session_ms=outages.SESSION_MS))
+            return stack.enter_context(Chdb(folder) if name == "chdb" else Cluster(folder))
+
+        def submit(pool, name, check, run):
+            return pool.submit(passes, f"{name}, {check.__name__}", run)
+
+        with ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(CHECKS_AT_ONCE) as together:
+            outcomes = []
+            for check in chosen(outages.CHECKS, "cluster"):
+                run = functools.partial(check, started("outages"), options.kills)
+                outcomes.append(submit(in_turn, "cluster", check, run))
+            for check in COMPARISONS + long_life.CHECKS:
+                for name in [name for name in backends if chosen([check], name)]:
+                    run = functools.partial(compare, check) if check in COMPARISONS else check
+                    outcomes.append(submit(together, name, check, functools.partial(run, started(name), options.share)))
+            for check in chosen(faults.CHECKS, "cluster"):
+                outcomes.append(submit(together, "cluster", check, functools.partial(check, started("cluster"))))
+        return not outcomes or not all(outcome.result() for outcome in outcomes)
 
 
 if __name__ == "__main__":

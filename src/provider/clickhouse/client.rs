@@ -3,6 +3,7 @@
 //! Invariants: every statement may safely run twice, and one that is given up is stopped on its server.
 
 use std::io::{self, BufRead, Read};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
@@ -21,6 +22,9 @@ use crate::diagnostic::Error;
 const POLL: Duration = Duration::from_millis(50);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const KILL_TIMEOUT: Duration = Duration::from_secs(2);
+/// After this much silence a server is pinged, and it is given up if it does not answer in time.
+const SILENCE: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const PIECE_BYTES: usize = 64 << 10;
 
 /// SQL, and how to run it.
@@ -34,11 +38,14 @@ pub(super) struct Statement<'a> {
     pub query: Option<&'a Context>,
     /// How long one attempt may take before the next address is tried.
     pub attempt_limit: Option<Duration>,
+    /// A `SELECT` that gives 1 while stale replicas may answer it. It is asked when a shard has no others.
+    pub completeness_test: Option<Arc<str>>,
 }
 
 impl Statement<'_> {
-    /// The same, with one more of ClickHouse's settings.
+    /// The same, with a value for one of ClickHouse's settings.
     pub(super) fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.settings.retain(|(known, _)| *known != name);
         self.settings.push((name, value.to_string()));
         self
     }
@@ -113,13 +120,32 @@ impl Client {
         })
     }
 
+    /// Whether any address runs a statement now. It tries each once, and waits for no replica.
+    pub(super) fn is_reachable(&self) -> bool {
+        let statement = Statement { sql: "SELECT 1".into(), attempt_limit: Some(PING_TIMEOUT), ..Statement::default() };
+        let first = self.preferred.load(Relaxed);
+        let mut positions = (first..self.addresses.len()).chain(0..first);
+        let found = positions.find(|&position| self.gives_one(&self.addresses[position], &statement));
+        found.inspect(|&position| self.preferred.store(position, Relaxed)).is_some()
+    }
+
+    /// Whether one attempt at a `SELECT` of one number gives 1.
+    fn gives_one(&self, address: &Address, statement: &Statement) -> bool {
+        let statement = Statement { sql: format!("{} FORMAT Native", statement.sql), ..statement.clone() };
+        let outcome = self.attempt(address, &statement, &mut |reply| {
+            let is_one = matches!(native::read_next(reply, 1)?, Next::Block(columns) if columns[0].words == [1]);
+            Ok(is_one && matches!(native::read_next(reply, 1)?, Next::End))
+        });
+        outcome.unwrap_or(false)
+    }
+
     fn run<T>(&self, statement: &Statement, read: &mut ReadReply<T>) -> Result<T, Fault> {
         let (mut position, mut first_failure, mut attempts) = (self.preferred.load(Relaxed), None, 0);
         // The fault that is worth the longest wait. A dead address must not cut short the wait for a replica.
         let mut gravest: Option<Fault> = None;
         loop {
             let address = &self.addresses[position];
-            let fault = match self.attempt(address, statement, read) {
+            let fault = match self.attempt_on_complete_replicas(address, statement, read) {
                 Ok(outcome) => return Ok(outcome),
                 Err(fault) => fault.at(address),
             };
@@ -128,20 +154,39 @@ impl Client {
             }
             attempts += 1;
             let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
-            let (blames_server, has_tried_all) = (fault.blames_server(), attempts > self.addresses.len());
+            let has_tried_all = attempts > self.addresses.len();
             let fault = gravest.take().filter(|earlier| earlier.patience() > fault.patience()).unwrap_or(fault);
             if has_tried_all && Some(waited) > fault.patience() {
                 return Err(fault);
             }
             gravest = Some(fault);
-            if blames_server {
-                position = (position + 1) % self.addresses.len();
-                self.preferred.store(position, Relaxed);
-            }
-            if has_tried_all || !blames_server {
+            position = (position + 1) % self.addresses.len();
+            self.preferred.store(position, Relaxed);
+            if has_tried_all {
                 std::thread::sleep(POLL.mul_f64(0.5 + fastrand::f64()));
             }
         }
+    }
+
+    /// One attempt, and a second on stale replicas if they pass the statement's test both before and after it.
+    fn attempt_on_complete_replicas<T>(
+        &self,
+        address: &Address,
+        statement: &Statement,
+        read: &mut ReadReply<T>,
+    ) -> Result<T, Fault> {
+        let (fault, test) = match (self.attempt(address, statement, read), &statement.completeness_test) {
+            (Err(fault), Some(test)) if fault.suggests_stale_replicas() => (fault, test),
+            (outcome, _) => return outcome,
+        };
+        let lenient = statement.clone().with("fallback_to_stale_replicas_for_distributed_queries", 1);
+        // Any replica of each shard may answer the test, and a repeated one should not always ask the same.
+        let test = Statement { sql: test.to_string(), ..lenient.clone() }.with("prefer_localhost_replica", 0);
+        if !self.gives_one(address, &test) {
+            return Err(fault);
+        }
+        let outcome = self.attempt(address, &lenient, read)?;
+        if self.gives_one(address, &test) { Ok(outcome) } else { Err(fault) }
     }
 
     fn attempt<T>(&self, address: &Address, statement: &Statement, read: &mut ReadReply<T>) -> Result<T, Fault> {
@@ -167,18 +212,34 @@ impl Client {
             _ = sender.send(outcome.map(|()| Bytes::new()));
         })?;
         let deadline = statement.attempt_limit.map(|limit| Instant::now() + limit);
-        let mut reply =
-            Reply { pieces, piece: Bytes::new(), has_ended: false, query: statement.query, deadline, fault: None };
+        // A host that has vanished closes no connection. With no other address to go to, it is worth waiting for.
+        let is_alive = || self.addresses.len() == 1 || self.answers_ping(address);
+        let (query, piece) = (statement.query, Bytes::new());
+        let mut reply = Reply { pieces, piece, has_ended: false, query, deadline, is_alive: &is_alive, fault: None };
         let outcome = read(&mut reply).map_err(|fault| match reply.fault.take() {
             Some(Fault::Connection(_)) | None => fault,
             Some(cause) => cause,
         });
-        if matches!(outcome, Err(Fault::Query(_) | Fault::Connection(_))) {
-            drop(reply);
-            // Closing the connection does not stop a query.
-            _ = self.request(address, Some(KILL_TIMEOUT)).send(format!("KILL QUERY WHERE query_id = '{id}' ASYNC"));
+        drop(reply);
+        // Closing the connection does not stop a query.
+        let kill = || {
+            let request = self.request(address, Some(KILL_TIMEOUT));
+            move || _ = request.send(format!("KILL QUERY WHERE query_id = '{id}' ASYNC"))
+        };
+        match &outcome {
+            // The process may be about to end.
+            Err(Fault::Query(_)) => kill()(),
+            // The server may be gone, and the next attempt should not wait for it.
+            Err(Fault::Connection(_)) => _ = std::thread::Builder::new().spawn(kill()),
+            _ => {}
         }
         outcome
+    }
+
+    /// Any reply will do, since a proxy may not know the path.
+    fn answers_ping(&self, address: &Address) -> bool {
+        let request = self.agent.get(format!("{}/ping", address.origin));
+        request.config().timeout_global(Some(PING_TIMEOUT)).build().call().is_ok()
     }
 
     fn request(&self, address: &Address, limit: Option<Duration>) -> RequestBuilder<WithBody> {
@@ -218,18 +279,27 @@ struct Reply<'a> {
     has_ended: bool,
     query: Option<&'a Context>,
     deadline: Option<Instant>,
+    /// Asks whether the server is still there.
+    is_alive: &'a dyn Fn() -> bool,
     /// Why reading failed, which an `io::Error` cannot carry.
     fault: Option<Fault>,
 }
 
 impl Reply<'_> {
     fn next_piece(&self) -> Result<Bytes, Fault> {
+        let mut last_sign = Instant::now();
         loop {
             self.query.map_or(Ok(()), Context::check)?;
             match self.pieces.recv_timeout(POLL) {
                 Ok(piece) => return piece,
                 Err(RecvTimeoutError::Timeout) if self.deadline.is_none_or(|it| Instant::now() < it) => {}
                 Err(_) => return Err(Fault::Connection("it did not answer in time".into())),
+            }
+            if last_sign.elapsed() > SILENCE {
+                if !(self.is_alive)() {
+                    return Err(Fault::Connection("it has stopped answering".into()));
+                }
+                last_sign = Instant::now();
             }
         }
     }

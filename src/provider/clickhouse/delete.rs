@@ -1,20 +1,17 @@
-//! Deletes points, and frees the space of those that have expired or whose bucket is gone.
+//! Deletes points.
 //!
 //! A point is deleted by writing a marker over it, so a deletion is as durable as a write and needs no more replicas.
 //! Invariant: a marker's version is one above its point's, so any later write wins over it.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::ids::{bucket_id, week_of};
-use super::records::Records;
-use super::sql::{self, DELETED, LISTED_IDS};
+use super::sql::{self, DELETED};
 use super::tables::{Table, Tables};
 use crate::diagnostic::Result;
 use crate::frame::{FIELD, MEASUREMENT};
 use crate::points::KeyGroup;
 use crate::provider::storage::{BucketSettings, TagCondition, lookups_of, passes_all, unknown_tag};
-use crate::time::{self, Interval, WEEK};
+use crate::time::Interval;
 
 impl Tables {
     /// Fails if a bucket has series, but none with one of these key columns.
@@ -48,41 +45,17 @@ impl Tables {
 
     /// Deletes a bucket's points in `range`, of all series or of those that pass a condition.
     pub(super) fn mark_deleted(&self, bucket: u64, range: Interval, series: Option<&str>) -> Result<()> {
+        let points = self.name(Table::Points);
+        let filter = format!("{} AND {}", sql::points_in(bucket, range), series.unwrap_or("1"));
+        let sql = format!("SELECT max(version) FROM {points} WHERE {filter}");
+        let versions = self.client.rows(self.statement(sql, None), |[version], row| version.words[row])?;
+        let Some(newest) = versions.into_iter().find(|&version| version > 0) else { return Ok(()) };
+        // Markers are written again, since those of an attempt that failed may be on only one replica.
         self.insert_selected_points(&format!(
-            "SELECT bucket, field, tags_high, tags_low, time, arrival, version + 1, toUInt8({DELETED}), toFloat64(0), \
-             toInt64(0), '' FROM {} FINAL WHERE {} AND {} AND state != {DELETED}",
-            self.name(Table::Points),
-            sql::points_in(bucket, range),
-            series.unwrap_or("1")
-        ))
-    }
-
-    /// Drops the weeks that have wholly expired, and all those of deleted buckets. It drops only what a record says is
-    /// gone, never what merely has no record.
-    pub(super) fn drop_expired(self: &Arc<Self>) -> Result<()> {
-        let (now, mut gone) = (time::wall_clock(), Vec::new());
-        for record in Records::new(self.clone()).bucket_records()? {
-            gone.extend((0..record.generation).map(|generation| (bucket_id(&record.name, generation), None)));
-            let bucket = record.settings();
-            gone.extend(bucket.retention.map(|_| (bucket.id, Some(week_of(bucket.retained(now).start)))));
-        }
-        for table in [Table::Points, Table::Series] {
-            let condition = |&(bucket, kept_week): &(u64, Option<i64>)| match (kept_week, table) {
-                (None, _) => format!("bucket = {bucket}"),
-                // The test on the time lets ClickHouse skip the later partitions.
-                (Some(week), Table::Points) => {
-                    format!("(bucket = {bucket} AND time < {} AND {} < {week})", week * WEEK, table.week())
-                }
-                (Some(week), _) => format!("(bucket = {bucket} AND week < {week})"),
-            };
-            for some in gone.chunks(LISTED_IDS / 4) {
-                let any = some.iter().map(condition).collect::<Vec<_>>().join(" OR ");
-                let sql = format!("SELECT DISTINCT bucket, {} FROM {} WHERE {any}", table.week(), self.name(table));
-                let statement = self.statement(sql, None);
-                let found = self.client.rows(statement, |[bucket, week], row| (bucket.words[row], week.words[row]))?;
-                found.into_iter().try_for_each(|(bucket, week)| self.drop_partition(table, bucket, week as i64))?;
-            }
-        }
-        Ok(())
+            "SELECT bucket, field, tags_high, tags_low, time, arrival, version + (state != {DELETED}), \
+             toUInt8({DELETED}), toFloat64(0), toInt64(0), '' FROM {points} FINAL WHERE {filter}"
+        ))?;
+        // ClickHouse may never merge the parts of a past week, so the values under the markers are erased.
+        self.alter(Table::Points, &format!("DELETE WHERE {filter} AND state != {DELETED} AND version <= {newest}"))
     }
 }

@@ -8,13 +8,20 @@ use crate::diagnostic::{Error, ErrorKind};
 /// ClickHouse's codes for the errors that callers act on.
 pub(super) const UNKNOWN_TABLE: u32 = 60;
 pub(super) const UNKNOWN_DATABASE: u32 = 81;
+pub(super) const DDL_TIMEOUT: u32 = 159;
+const ALL_CONNECTION_TRIES_FAILED: u32 = 279;
 pub(super) const TOO_FEW_LIVE_REPLICAS: u32 = 285;
-const EARLIER_QUORUM_PENDING: u32 = 286;
+pub(super) const EARLIER_QUORUM_PENDING: u32 = 286;
+pub(super) const UNKNOWN_STATUS_OF_INSERT: u32 = 319;
+const ALL_REPLICAS_ARE_STALE: u32 = 369;
+
+/// How long to wait for replicas. ZooKeeper takes 30 seconds by default to notice that one is gone.
+pub(super) const REPLICATION_PATIENCE: Duration = Duration::from_secs(45);
 
 /// A connection between servers broke, or one of them is shutting down.
-const CONNECTION_ERRORS: [u32; 11] = [3, 32, 33, 95, 96, 209, 210, 236, 279, 394, 1000];
+const CONNECTION_ERRORS: [u32; 11] = [3, 32, 33, 95, 96, 209, 210, 236, ALL_CONNECTION_TRIES_FAILED, 394, 1000];
 /// Replicas are waiting for ZooKeeper, for each other, or for merges.
-const REPLICATION_ERRORS: [u32; 9] = [225, 242, 244, 252, 254, EARLIER_QUORUM_PENDING, 319, 369, 999];
+const REPLICATION_ERRORS: [u32; 7] = [225, 242, 244, 252, 254, ALL_REPLICAS_ARE_STALE, 999];
 
 /// A failed attempt at a statement.
 pub(super) enum Fault {
@@ -55,16 +62,15 @@ impl Fault {
         matches!(self, Fault::Exception { code, .. } if codes.contains(code))
     }
 
-    /// Whether another server may do better. Otherwise the statement only has to wait for its turn.
-    pub(super) fn blames_server(&self) -> bool {
-        !self.is_any_of(&[EARLIER_QUORUM_PENDING])
+    /// Whether the cause may be that a shard has only stale replicas. A stale server whose peers are down reports those.
+    pub(super) fn suggests_stale_replicas(&self) -> bool {
+        self.is_any_of(&[ALL_REPLICAS_ARE_STALE, ALL_CONNECTION_TRIES_FAILED])
     }
 
     /// For how long the statement is worth repeating, if at all.
     pub(super) fn patience(&self) -> Option<Duration> {
         if self.is_any_of(&REPLICATION_ERRORS) {
-            // ZooKeeper takes 30 seconds by default to notice that a replica is gone.
-            return Some(Duration::from_secs(45));
+            return Some(REPLICATION_PATIENCE);
         }
         if self.is_any_of(&CONNECTION_ERRORS) {
             return Some(Duration::from_secs(2));
@@ -105,8 +111,8 @@ mod tests {
         let old = Fault::reported("Code: 285, e.displayText() = DB::Exception: few\nStack trace:\n0. x");
         assert!(old.is_any_of(&[TOO_FEW_LIVE_REPLICAS]) && old.patience().is_none());
         assert_eq!(Error::from(old).message, "ClickHouse failed: Code: 285, e.displayText() = DB::Exception: few");
-        let new = Fault::reported("\r\n__exception__\r\ntag\r\nCode: 319. DB::Exception: x\r\n9 tag\r\n__exception__");
-        assert!(new.is_any_of(&[319]) && new.patience().is_some());
+        let new = Fault::reported("\r\n__exception__\r\ntag\r\nCode: 242. DB::Exception: x\r\n9 tag\r\n__exception__");
+        assert!(new.is_any_of(&[242]) && new.patience().is_some());
         assert!(matches!(Fault::reported("<html>Bad Gateway</html>"), Fault::Connection(_)));
     }
 }

@@ -83,12 +83,18 @@ impl FieldTypes {
         }
     }
 
+    /// Whether the period from `start` has points of `field`.
+    pub(super) fn has(&self, field: FieldId, start: i64) -> bool {
+        self.periods.get(&(field.family(), start)).is_some_and(|types| types.contains(&field))
+    }
+
     /// Gives the period from `start` the type of `field`, or returns the field with the type that it has instead.
     pub(super) fn claim(&mut self, bucket: &BucketSettings, field: FieldId, start: i64) -> Result<(), FieldId> {
-        let types = |start| self.periods.get(&(field.family(), start)).map_or(&[][..], Vec::as_slice);
-        if let Some(&known) = types(start).first()
-            && !types(start).contains(&field)
-            && !types(bucket.periods().around(start.saturating_sub(1)).start).contains(&field)
+        if self.has(field, start) {
+            return Ok(());
+        }
+        if let Some(&known) = self.periods.get(&(field.family(), start)).and_then(|types| types.first())
+            && !self.has(field, bucket.periods().around(start.saturating_sub(1)).start)
         {
             return Err(known);
         }

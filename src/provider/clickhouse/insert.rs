@@ -1,20 +1,22 @@
-//! Sends staged points to their shards.
+//! Encodes staged points, and sends them to their shards.
 //!
 //! Invariant: a series is listed for a week before its points of that week are sent, so no stored point is out of reach.
 
+use std::collections::BTreeMap;
+use std::iter::repeat_n;
 use std::ops::Range;
+use std::sync::Arc;
 
 use hashbrown::HashSet;
-use parking_lot::RwLock;
-use xxhash_rust::xxh3::xxh3_128;
 
-use super::ids::{FieldId, SeriesId, week_of};
+use super::ids::{SeriesId, week_of};
+use super::known::{Fact, KnownFacts};
 use super::native::BlockWriter;
 use super::records::Destination;
+use super::replication::Reached;
 use super::sql::{PRESENT, STALE};
 use super::staged::StagedFrame;
 use super::tables::{Table, Tables};
-use super::writer::by_period;
 use crate::context::Context;
 use crate::diagnostic::{Error, Result};
 use crate::frame::{Cell, Type};
@@ -22,173 +24,239 @@ use crate::points::Key;
 
 /// The encoded points that are sent at once, unless memory is short. ClickHouse likes about a million rows.
 const MOST_SENT_BYTES: usize = 64 << 20;
+/// What a point takes in a block, without its string.
+const ROW_BYTES: usize = 74;
+/// ClickHouse makes a part of each week, one after the other, so this bounds the time that one statement takes.
+const WEEKS_PER_INSERT: i64 = 32;
 
-/// Something that a write has stored, and that later ones need not check or store again.
-#[derive(Clone, Copy)]
-pub(super) enum KnownFact {
-    /// The series is listed for a week.
-    Listed(SeriesId, i64),
-    /// The shard period with this start has points of the field's type.
-    Type(FieldId, i64),
+/// Rows of one table of a [`StagedFrame`] that lie in one week.
+struct WeekRows {
+    table: usize,
+    id: SeriesId,
+    week: i64,
+    rows: Range<usize>,
 }
 
-impl KnownFact {
-    /// It holds only for one revision of its bucket.
-    fn fingerprint(self, bucket: &Destination) -> u128 {
-        let [a, b, c, d] = match self {
-            KnownFact::Listed(id, week) => [id.field.0, id.tags_high, id.tags_low, week as u64],
-            KnownFact::Type(field, start) => [field.0, 0, 0, start as u64],
-        };
-        xxh3_128([bucket.revision, a, b, c, d].map(u64::to_le_bytes).as_flattened())
-    }
-}
-
-/// The facts that this process has stored lately. Forgetting one costs only time.
+/// What a frame adds to the inserts of one shard and stretch of weeks.
 #[derive(Default)]
-pub(super) struct KnownFacts(RwLock<HashSet<u128>>);
+struct InsertRows<'a> {
+    new_series: Vec<&'a WeekRows>,
+    points: Vec<&'a WeekRows>,
+}
 
-impl KnownFacts {
-    /// Whether a fact is known of the bucket as it is now.
-    pub(super) fn has(&self, bucket: &Destination, fact: KnownFact) -> bool {
-        self.0.read().contains(&fact.fingerprint(bucket))
-    }
-
-    fn add(&self, fingerprints: HashSet<u128>, context: &Context) {
-        /// What a fingerprint takes in a set that has just grown.
-        const FACT_BYTES: usize = 40;
-        const MOST_FACTS: usize = 4 << 20;
-        let mut known = self.0.write();
-        if known.len() + fingerprints.len() > MOST_FACTS.min(context.query_bytes() / FACT_BYTES) {
-            known.clear();
-        }
-        known.extend(fingerprints);
-    }
+/// Blocks in ClickHouse's format, for the two tables.
+#[derive(Default)]
+struct EncodedRows {
+    series: Vec<u8>,
+    points: Vec<u8>,
 }
 
 /// The points of one write, on their way.
 pub(super) struct Insertion<'a> {
     tables: &'a Tables,
-    known: &'a KnownFacts,
+    known: &'a Arc<KnownFacts>,
     bucket: &'a Destination,
     /// In an append bucket, a point's `arrival` is this plus its position in the write.
     first_arrival: u64,
     context: &'a Context,
-    /// For each shard, the blocks that have not been sent.
-    series_blocks: Vec<Vec<u8>>,
-    point_blocks: Vec<Vec<u8>>,
-    /// What will be known once they have been.
-    facts: HashSet<u128>,
+    /// For each shard, by the number of their stretch of [`WEEKS_PER_INSERT`] weeks.
+    unsent: Vec<BTreeMap<i64, EncodedRows>>,
+    /// What will be known once they have been sent.
+    facts: HashSet<Fact>,
 }
 
 impl<'a> Insertion<'a> {
     /// `content` is a hash of all the write's points.
     pub(super) fn new(
         tables: &'a Tables,
-        known: &'a KnownFacts,
+        known: &'a Arc<KnownFacts>,
         bucket: &'a Destination,
         content: u64,
         context: &'a Context,
     ) -> Insertion<'a> {
-        let blocks = vec![Vec::new(); tables.shard_count()];
-        let (series_blocks, point_blocks, facts) = (blocks.clone(), blocks, HashSet::new());
-        Insertion { tables, known, bucket, first_arrival: content / 2, context, series_blocks, point_blocks, facts }
+        let unsent = tables.shards.iter().map(|_| BTreeMap::new()).collect();
+        Insertion { tables, known, bucket, first_arrival: content / 2, context, unsent, facts: HashSet::new() }
     }
 
-    /// Adds points that are newer than those added before, and sends what there is once that is enough.
+    /// Adds points that are newer than those added before, and sends what there is whenever that is enough.
     pub(super) fn add(&mut self, frame: &StagedFrame) -> Result<()> {
         self.context.check()?;
-        let (version, times) = (self.tables.next_version(), frame.times());
-        let mut shards = vec![(Vec::new(), Vec::new()); self.tables.shard_count()];
-        for (key, rows) in frame.keys().zip(frame.0.ranges()) {
-            let id = SeriesId::of(self.bucket.settings.id, key);
-            let (new_series, points) = &mut shards[self.tables.shard_of(id.tags_high)];
-            for in_week in times[rows.clone()].chunk_by(|a, b| week_of(*a) == week_of(*b)) {
-                let week = week_of(in_week[0]);
-                if self.is_new(KnownFact::Listed(id, week)) {
-                    new_series.push((key, id, week));
+        let (version, times) = (self.tables.clock.next_version(), frame.times());
+        let most_bytes = self.context.batch_bytes().min(MOST_SENT_BYTES);
+        let has_strings = frame.values().ty() == Type::Str;
+        // A string may be of any length, so they are measured a few at a time.
+        let most_rows = if has_strings { 16 } else { most_bytes / ROW_BYTES / 4 + 1 };
+        let (mut pending, mut bytes) = (Vec::with_capacity(frame.0.tables()), self.unsent_bytes());
+        for (table, (id, mut rest)) in frame.ids().zip(frame.0.ranges()).enumerate() {
+            while !rest.is_empty() {
+                let next = &times[rest.start..rest.end.min(rest.start + most_rows)];
+                let week = week_of(next[0]);
+                let rows = rest.start..rest.start + next.partition_point(|&time| week_of(time) == week);
+                rest.start = rows.end;
+                bytes += rows.len() * ROW_BYTES;
+                if has_strings {
+                    bytes += rows.clone().map(|row| frame.text(row).len()).sum::<usize>();
+                }
+                pending.push(WeekRows { table, id, week, rows });
+                if bytes >= most_bytes {
+                    self.encode(frame, &std::mem::take(&mut pending), version);
+                    self.send()?;
+                    bytes = 0;
                 }
             }
-            for (start, _) in by_period(&self.bucket.settings, times, rows.clone()) {
-                self.is_new(KnownFact::Type(id.field, start));
-            }
-            points.push((id, rows));
         }
-        for (shard, (new_series, points)) in shards.iter().enumerate() {
+        self.encode(frame, &pending, version);
+        Ok(())
+    }
+
+    fn unsent_bytes(&self) -> usize {
+        self.unsent.iter().flat_map(BTreeMap::values).map(|rows| rows.series.len() + rows.points.len()).sum()
+    }
+
+    /// Encodes some rows of a frame for their shards, with those of their series that are not known to be listed.
+    fn encode(&mut self, frame: &StagedFrame, all: &[WeekRows], version: u64) {
+        let listed = |rows: &WeekRows| Fact::listed(self.bucket, rows.id, rows.week);
+        let mut inserts: BTreeMap<(usize, i64), InsertRows> = BTreeMap::new();
+        for (rows, is_listed) in all.iter().zip(self.known.find(all.iter().map(listed))) {
+            let target = (self.tables.shard_of(rows.id.tags_high), rows.week.div_euclid(WEEKS_PER_INSERT));
+            let InsertRows { new_series, points } = inserts.entry(target).or_default();
+            if !is_listed && self.facts.insert(listed(rows)) {
+                new_series.push(rows);
+            }
+            points.push(rows);
+        }
+        let encoder =
+            FrameEncoder { frame, bucket: self.bucket.settings.id, version, first_arrival: self.first_arrival };
+        for ((shard, stretch), InsertRows { new_series, points }) in inserts {
+            let encoded = self.unsent[shard].entry(stretch).or_default();
             if !new_series.is_empty() {
-                self.encode_series(shard, new_series, version);
+                encoder.series(&new_series, &mut encoded.series);
             }
-            if !points.is_empty() {
-                self.encode_points(shard, frame, points, version);
+            encoder.points(&points, &mut encoded.points);
+        }
+    }
+
+    /// Sends all that has been added, to all shards at once, and returns when every front end can read it.
+    pub(super) fn send(&mut self) -> Result<()> {
+        let (tables, context) = (self.tables, self.context);
+        let mut without_quorum = Vec::new();
+        std::thread::scope(|scope| {
+            let mut senders = Vec::new();
+            for (shard, unsent) in self.unsent.iter_mut().enumerate().filter(|(_, unsent)| !unsent.is_empty()) {
+                let unsent = std::mem::take(unsent);
+                let send = move || send_to_shard(tables, shard, unsent, context);
+                senders.push(std::thread::Builder::new().spawn_scoped(scope, send)?);
+            }
+            for sender in senders {
+                without_quorum.extend(sender.join().map_err(|_| Error::internal("an insert stopped"))??);
+            }
+            Ok::<_, Error>(())
+        })?;
+        if !without_quorum.is_empty() {
+            let lagging: Vec<Table> = Table::ALL.into_iter().filter(|table| without_quorum.contains(table)).collect();
+            tables.await_visibility(&lagging, Some(context))?;
+        }
+        self.known.add(std::mem::take(&mut self.facts), context);
+        Ok(())
+    }
+}
+
+/// Inserts one shard's rows, and returns the table of each insert that not all replicas are known to have.
+fn send_to_shard(
+    tables: &Tables,
+    shard: usize,
+    unsent: BTreeMap<i64, EncodedRows>,
+    context: &Context,
+) -> Result<Vec<Table>> {
+    let _account = context.enter();
+    let mut without_quorum = Vec::new();
+    for EncodedRows { series, points } in unsent.into_values() {
+        for (table, blocks) in [(Table::Series, series), (Table::Points, points)] {
+            if !blocks.is_empty() && tables.insert(table, shard, blocks.into(), Some(context))? != Reached::All {
+                without_quorum.push(table);
             }
         }
-        let bytes: usize = self.series_blocks.iter().chain(&self.point_blocks).map(Vec::len).sum();
-        if bytes >= self.context.batch_bytes().min(MOST_SENT_BYTES) { self.send() } else { Ok(()) }
+    }
+    Ok(without_quorum)
+}
+
+/// Writes rows of one frame as blocks, with the columns of [`Table::columns`].
+struct FrameEncoder<'a> {
+    frame: &'a StagedFrame,
+    bucket: u64,
+    version: u64,
+    first_arrival: u64,
+}
+
+impl FrameEncoder<'_> {
+    fn series(&self, series: &[&WeekRows], out: &mut Vec<u8>) {
+        let keys: Vec<Key> = series.iter().map(|series| self.frame.key(series.table)).collect();
+        let tags = || keys.iter().flat_map(|key| key.tags());
+        let tag_counts: Vec<usize> = keys.iter().map(|key| key.tags().count()).collect();
+        let mut block = BlockWriter::new(out, 11, series.len());
+        block.words("bucket", "UInt64", repeat_n(self.bucket, series.len()));
+        block.words("week", "Int64", series.iter().map(|series| series.week as u64));
+        block.words("field", "UInt64", series.iter().map(|series| series.id.field.0));
+        block.words("tags_high", "UInt64", series.iter().map(|series| series.id.tags_high));
+        block.words("tags_low", "UInt64", series.iter().map(|series| series.id.tags_low));
+        block.words("version", "UInt64", repeat_n(self.version, series.len()));
+        block.texts("measurement", keys.iter().map(|key| key.measurement().into_owned()));
+        block.texts("field_name", keys.iter().map(|key| key.field));
+        block.texts("tag_set", keys.iter().map(|key| key.tag_set));
+        block.lists("tag_names", tag_counts.iter().copied(), tags().map(|(name, _)| name));
+        block.lists("tag_values", tag_counts.iter().copied(), tags().map(|(_, value)| value));
     }
 
-    /// Notes a fact that sending will bring about, and says whether it was unknown.
-    fn is_new(&mut self, fact: KnownFact) -> bool {
-        !self.known.has(self.bucket, fact) && self.facts.insert(fact.fingerprint(self.bucket))
-    }
+    fn points(&self, points: &[&WeekRows], out: &mut Vec<u8>) {
+        /// More than the names and types of the columns take.
+        const HEADER_BYTES: usize = 512;
+        let (times, values) = (self.frame.times(), self.frame.values());
+        let count = points.iter().map(|series| series.rows.len()).sum();
+        let rows = || points.iter().flat_map(|series| series.rows.clone());
+        let ids = || points.iter().flat_map(|series| repeat_n(series.id, series.rows.len()));
+        let zeros = || repeat_n(0, count);
+        out.reserve(HEADER_BYTES + count * ROW_BYTES);
 
-    fn encode_series(&mut self, shard: usize, series: &[(Key, SeriesId, i64)], version: u64) {
-        let (bucket, keys) = (self.bucket.settings.id, || series.iter().map(|(key, ..)| *key));
-        let mut block = BlockWriter::new(&mut self.series_blocks[shard], 11, series.len());
-        block.words("bucket", "UInt64", keys().map(|_| bucket));
-        block.words("week", "Int64", series.iter().map(|(.., week)| *week as u64));
-        block.words("field", "UInt64", series.iter().map(|(_, id, _)| id.field.0));
-        block.words("tags_high", "UInt64", series.iter().map(|(_, id, _)| id.tags_high));
-        block.words("tags_low", "UInt64", series.iter().map(|(_, id, _)| id.tags_low));
-        block.words("version", "UInt64", keys().map(|_| version));
-        block.texts("measurement", keys().map(|key| key.measurement().into_owned()));
-        block.texts("field_name", keys().map(|key| key.field));
-        block.texts("tag_set", keys().map(|key| key.tag_set));
-        let counts = || keys().map(|key| key.tags().count());
-        block.lists("tag_names", counts(), keys().flat_map(Key::tags).map(|(name, _)| name));
-        block.lists("tag_values", counts(), keys().flat_map(Key::tags).map(|(_, value)| value));
-    }
-
-    fn encode_points(&mut self, shard: usize, frame: &StagedFrame, series: &[(SeriesId, Range<usize>)], version: u64) {
-        let (bucket, first_arrival) = (self.bucket.settings.id, self.first_arrival);
-        let (times, values, positions) = (frame.times(), frame.values(), frame.positions());
-        let rows = || series.iter().flat_map(|(_, rows)| rows.clone());
-        let ids = || series.iter().flat_map(|(id, rows)| rows.clone().map(move |_| id));
-        let word = |row| match values.cell(row) {
-            Cell::Float(value) => value.to_bits(),
-            Cell::Int(value) => value as u64,
-            Cell::UInt(value) => value,
-            Cell::Bool(value) => value.into(),
-            _ => 0,
-        };
-        let is_float = values.ty() == Type::Float;
-        let count = series.iter().map(|(_, rows)| rows.len()).sum();
-        let mut block = BlockWriter::new(&mut self.point_blocks[shard], 11, count);
-        block.words("bucket", "UInt64", rows().map(|_| bucket));
+        let mut block = BlockWriter::new(out, 11, count);
+        block.words("bucket", "UInt64", repeat_n(self.bucket, count));
         block.words("field", "UInt64", ids().map(|id| id.field.0));
         block.words("tags_high", "UInt64", ids().map(|id| id.tags_high));
         block.words("tags_low", "UInt64", ids().map(|id| id.tags_low));
         block.words("time", "Int64", rows().map(|row| times[row] as u64));
-        block.words("arrival", "UInt64", rows().map(|row| positions.map_or(0, |it| first_arrival + it[row])));
-        block.words("version", "UInt64", rows().map(|_| version));
-        block.bytes("state", rows().map(|row| if values.is_valid(row) { PRESENT } else { STALE }));
-        block.words("float_value", "Float64", rows().map(|row| if is_float { word(row) } else { 0 }));
-        block.words("int_value", "Int64", rows().map(|row| if is_float { 0 } else { word(row) }));
-        block.texts("string_value", rows().map(|row| values.cell(row).as_str().unwrap_or_default()));
-    }
-
-    /// Sends all that has been added, and returns once every shard has it.
-    pub(super) fn send(&mut self) -> Result<()> {
-        let (tables, context) = (self.tables, self.context);
-        for (table, blocks) in [(Table::Series, &mut self.series_blocks), (Table::Points, &mut self.point_blocks)] {
-            std::thread::scope(|scope| {
-                let mut inserts = Vec::new();
-                for (shard, blocks) in blocks.iter_mut().map(std::mem::take).enumerate().filter(|it| !it.1.is_empty()) {
-                    let insert = move || tables.insert(table, shard, blocks.into(), Some(context));
-                    inserts.push(std::thread::Builder::new().spawn_scoped(scope, insert)?);
-                }
-                inserts.into_iter().try_for_each(|it| it.join().map_err(|_| Error::internal("an insert stopped"))?)
-            })?;
+        match self.frame.positions() {
+            Some(positions) => block.words("arrival", "UInt64", rows().map(|row| self.first_arrival + positions[row])),
+            None => block.words("arrival", "UInt64", zeros()),
         }
-        self.known.add(std::mem::take(&mut self.facts), context);
-        Ok(())
+        block.words("version", "UInt64", repeat_n(self.version, count));
+        match values.nulls() {
+            Some(nulls) => block.bytes("state", rows().map(|row| if nulls.is_valid(row) { PRESENT } else { STALE })),
+            None => block.bytes("state", repeat_n(PRESENT, count)),
+        }
+        let words = values.words().unwrap_or_default();
+        match values.ty() {
+            Type::Float => {
+                block.words(
+                    "float_value",
+                    "Float64",
+                    rows().map(|row| if values.is_valid(row) { words[row] } else { 0 }),
+                );
+            }
+            _ => block.words("float_value", "Float64", zeros()),
+        }
+        match values.ty() {
+            Type::Int | Type::UInt => block.words("int_value", "Int64", rows().map(|row| words[row])),
+            Type::Bool => {
+                block.words(
+                    "int_value",
+                    "Int64",
+                    rows().map(|row| matches!(values.cell(row), Cell::Bool(true)).into()),
+                );
+            }
+            _ => block.words("int_value", "Int64", zeros()),
+        }
+        match values.ty() {
+            Type::Str => block.texts("string_value", rows().map(|row| self.frame.text(row))),
+            _ => block.texts("string_value", repeat_n("", count)),
+        }
     }
 }

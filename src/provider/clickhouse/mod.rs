@@ -6,36 +6,42 @@
 //! |---|---|
 //! | Read | `scan`, `series`, `fetch`, `select`, `relation`, `sql` |
 //! | What is read | `source`, `bucket` |
-//! | Write | `writer`, `field_types`, `staged`, `insert`, `delete` |
+//! | Write | `writer`, `field_types`, `staged`, `insert`, `known`, `replication`, `clock` |
+//! | Delete | `delete`, `sweep` |
 //! | The stored format | `records`, `tables`, `ids` |
 //! | The connection | `client`, `fault`, `address`, `native` |
 
 mod address;
 mod bucket;
 mod client;
+mod clock;
 mod delete;
 mod fault;
 mod fetch;
 mod field_types;
 mod ids;
 mod insert;
+mod known;
 mod native;
 mod records;
 mod relation;
+mod replication;
 mod scan;
 mod select;
 mod series;
 mod source;
 mod sql;
 mod staged;
+mod sweep;
 mod tables;
 mod writer;
 
+use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, OnceLock};
 
 use super::storage::{BucketSettings, Droppable, Registry, RegistryChange, Storage, TagCondition, WriteOptions};
 use super::{BucketWriter, Provider, WriteRequest, Written};
-use crate::context::Context;
+use crate::context::{Context, LeaseCache};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::frame::Type;
 use crate::points::Batch;
@@ -43,7 +49,7 @@ use crate::time::Interval;
 use bucket::RemoteBucket;
 use client::Client;
 use ids::{FieldId, TYPES};
-use insert::KnownFacts;
+use known::KnownFacts;
 use records::Records;
 use tables::{Table, Tables};
 use writer::RemoteWriter;
@@ -57,7 +63,9 @@ struct ClickHouseState {
     database: String,
     cluster: Option<String>,
     tables: OnceLock<Arc<Tables>>,
-    known: KnownFacts,
+    known: Arc<KnownFacts>,
+    /// What is wrong, if anything. Anyone may ask, so not every question reaches ClickHouse.
+    health: LeaseCache<(), Option<&'static str>, 500>,
 }
 
 impl ClickHouse {
@@ -69,8 +77,8 @@ impl ClickHouse {
                 .help("without it, each server would hold buckets of its own"));
         }
         let (client, cluster) = (Arc::new(Client::new(addresses)), cluster.map(String::from));
-        let (tables, known) = Default::default();
-        Ok(ClickHouse(Arc::new(ClickHouseState { client, database, cluster, tables, known })))
+        let (tables, known, health) = Default::default();
+        Ok(ClickHouse(Arc::new(ClickHouseState { client, database, cluster, tables, known, health })))
     }
 
     /// The tables, which the first call that succeeds creates or checks.
@@ -98,6 +106,10 @@ impl ClickHouse {
 impl Storage for ClickHouse {
     fn registry(&self) -> Result<Arc<dyn Registry>> {
         Ok(Arc::new(Records::new(self.tables()?)))
+    }
+
+    fn registry_version(&self) -> u64 {
+        self.0.tables.get().map_or(0, |tables| tables.record_changes.load(Acquire))
     }
 
     fn change_registry(&self, change: &mut dyn FnMut(&mut dyn RegistryChange) -> Result<()>) -> Result<()> {
@@ -146,7 +158,17 @@ impl Storage for ClickHouse {
     }
 
     fn drop_expired(&self) -> Result<()> {
-        self.tables()?.drop_expired()
+        self.tables()?.sweep()
+    }
+
+    fn remote_fault(&self) -> Option<String> {
+        let check = || {
+            if !self.0.client.is_reachable() {
+                return Some("ClickHouse cannot be reached, or refuses the password");
+            }
+            self.tables().err().map(|_| "Millrace's tables in ClickHouse cannot be opened")
+        };
+        self.0.health.get_or_read((), || Ok(Some(check()))).ok()??.map(String::from)
     }
 
     fn is_local(&self) -> bool {

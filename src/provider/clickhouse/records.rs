@@ -2,16 +2,21 @@
 //!
 //! Invariant: a change is one insert, with a version above that of every record it replaces, whatever the clocks say.
 //! Nothing is locked, so of two changes that front ends make to one record at the same moment, one wins.
+//! Buckets are cached, so a change to one returns only after the lease, when every front end goes by it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 use super::ids::bucket_id;
 use super::native::BlockWriter;
+use super::replication::Reached;
 use super::sql::{self, quote};
 use super::tables::{Table, Tables};
+use crate::context::LeaseCache;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::provider::storage::{
     BucketSettings, Registry, RegistryChange, existing_bucket, require_bucket_name, require_retention_period,
@@ -22,6 +27,9 @@ use crate::time::{self, Interval};
 const BUCKETS: &str = "bucket/";
 /// Its version says when points were last deleted from a bucket.
 const DELETIONS: &str = "deletion/";
+
+/// The buckets that exist, by name, so that not every write and scan looks its bucket up.
+pub(super) type BucketCache = LeaseCache<String, Destination, 250>;
 
 /// The record of a bucket, as JSON. It outlives the bucket. Later versions may only add fields.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -80,12 +88,17 @@ struct StoredRecord {
 
 impl Tables {
     fn records_where(&self, condition: &str) -> Result<Vec<StoredRecord>> {
+        let records = self.name(Table::Records);
         let sql =
-            format!("SELECT key, version, removed, value FROM {} FINAL WHERE {condition}", self.name(Table::Records));
-        Ok(self.client.rows(self.lookup(sql), |[key, version, removed, value], row| StoredRecord {
-            key: key.text(row).into_owned(),
-            version: version.words[row],
-            value: (removed.words[row] == 0).then(|| value.bytes(row).to_vec()),
+            format!("SELECT key, version, removed, value, toUInt64(now()) FROM {records} FINAL WHERE {condition}");
+        let asked_at = Instant::now();
+        Ok(self.client.rows(self.lookup(sql), |[key, version, removed, value, now], row| {
+            self.clock.observe(now.words[row], asked_at);
+            StoredRecord {
+                key: key.text(row).into_owned(),
+                version: version.words[row],
+                value: (removed.words[row] == 0).then(|| value.bytes(row).to_vec()),
+            }
         })?)
     }
 
@@ -98,12 +111,37 @@ impl Tables {
         block.words("version", "UInt64", records.iter().map(|_| version));
         block.bytes("removed", records.iter().map(|(_, value)| value.is_none().into()));
         block.texts("value", records.iter().map(|(_, value)| value.unwrap_or_default()));
-        self.insert(Table::Records, self.shard_of(0), bytes.into(), None)
+        if self.insert(Table::Records, self.shard_of(0), bytes.into(), None)? != Reached::All {
+            self.await_visibility(&[Table::Records], None)?;
+        }
+        self.record_changes.fetch_add(1, Release);
+        Ok(())
+    }
+
+    /// The bucket `name`, if it exists.
+    pub(super) fn bucket(&self, name: &str) -> Result<Option<Destination>> {
+        if require_bucket_name(name).is_err() {
+            return Ok(None);
+        }
+        Ok(Some(self.destination(name, false)?).filter(|bucket| bucket.creation.is_none()))
     }
 
     /// The bucket `name`, or the one that a write would create.
     pub(super) fn destination(&self, name: &str, append: bool) -> Result<Destination> {
         require_bucket_name(name)?;
+        let mut new_bucket = None;
+        let existing = self.buckets.get_or_read(name.into(), || {
+            let found = self.read_destination(name, append)?;
+            if found.creation.is_none() {
+                return Ok(Some(found));
+            }
+            new_bucket = Some(found);
+            Ok(None)
+        })?;
+        existing.or(new_bucket).ok_or_else(|| Error::internal("a bucket was neither found nor missing"))
+    }
+
+    fn read_destination(&self, name: &str, append: bool) -> Result<Destination> {
         let keys = [BUCKETS, DELETIONS].map(|prefix| format!("{prefix}{name}"));
         let found = self.records_where(&format!("key IN ({})", sql::list(keys.iter().map(quote))))?;
         let revision = found.iter().fold(0, |sum: u64, record| sum.wrapping_add(record.version));
@@ -134,12 +172,14 @@ impl Tables {
 pub(super) struct Records {
     tables: Arc<Tables>,
     changes: BTreeMap<String, Option<Vec<u8>>>,
+    /// Whether they concern a bucket that front ends may have cached.
+    outdates_caches: bool,
 }
 
 impl Records {
     /// Without changes.
     pub(super) fn new(tables: Arc<Tables>) -> Records {
-        Records { tables, changes: BTreeMap::new() }
+        Records { tables, changes: BTreeMap::new(), outdates_caches: false }
     }
 
     /// Stores the changes.
@@ -149,8 +189,12 @@ impl Records {
         let (records, first, last) = (self.tables.name(Table::Records), quote(first), quote(last));
         let sql = format!("SELECT max(version) FROM {records} WHERE key >= {first} AND key <= {last}");
         let replaced = self.tables.client.rows(self.tables.lookup(sql), |[version], row| version.words[row])?;
-        let version = replaced.iter().fold(self.tables.next_version(), |version, old| version.max(old + 1));
-        self.tables.put_records(&changes, version)
+        let version = replaced.iter().fold(self.tables.clock.next_version(), |version, old| version.max(old + 1));
+        self.tables.put_records(&changes, version)?;
+        if self.outdates_caches {
+            BucketCache::outwait();
+        }
+        Ok(())
     }
 
     /// The records of all buckets, even of deleted ones.
@@ -160,12 +204,13 @@ impl Records {
 
     /// Notes that points have been deleted from a bucket.
     pub(super) fn note_deletion(&mut self, name: &str) -> Result<()> {
+        self.outdates_caches = true;
         self.put(&format!("{DELETIONS}{name}"), &[])
     }
 
     /// The bucket of that name, or an error. It names no other, since only the catalog knows which the caller may see.
     pub(super) fn require(&self, name: &str) -> Result<BucketSettings> {
-        self.existing(name).map(BucketRecord::settings)
+        self.settings(name)?.ok_or_else(|| unknown_bucket(name, &[]))
     }
 
     fn bucket_record(&self, name: &str) -> Result<BucketRecord> {
@@ -176,8 +221,14 @@ impl Records {
         self.record(&format!("{BUCKETS}{name}"))?.map_or(Ok(never_used), |bytes| BucketRecord::decode(&bytes))
     }
 
-    fn existing(&self, name: &str) -> Result<BucketRecord> {
+    /// The record of a bucket that exists, and is about to change.
+    fn existing(&mut self, name: &str) -> Result<BucketRecord> {
+        self.outdates_caches |= !self.has_changed(name);
         Some(self.bucket_record(name)?).filter(|record| record.exists).ok_or_else(|| unknown_bucket(name, &[]))
+    }
+
+    fn has_changed(&self, bucket: &str) -> bool {
+        self.changes.contains_key(&format!("{BUCKETS}{bucket}"))
     }
 
     fn save(&mut self, record: &BucketRecord) -> Result<()> {
@@ -187,6 +238,9 @@ impl Records {
 
 impl Registry for Records {
     fn settings(&self, name: &str) -> Result<Option<BucketSettings>> {
+        if !self.has_changed(name) {
+            return Ok(self.tables.bucket(name)?.map(|bucket| bucket.settings));
+        }
         Ok(Some(self.bucket_record(name)?).filter(|record| record.exists).map(BucketRecord::settings))
     }
 
@@ -249,6 +303,8 @@ impl RegistryChange for Records {
             let bucket = record.clone().settings();
             let expired = Interval { start: i64::MIN, stop: bucket.retained(time::wall_clock()).start };
             self.tables.mark_deleted(bucket.id, expired, None)?;
+            // A drop that is still to come would take the points that the longer period lets in.
+            self.tables.await_drops()?;
         }
         self.save(&BucketRecord { retention, ..record })
     }

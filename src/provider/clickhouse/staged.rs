@@ -2,42 +2,61 @@
 
 use std::ops::Range;
 
-use super::ids::SeriesId;
+use super::ids::{FieldId, SeriesId};
 use crate::frame::{Array, Column, Data, FIELD, Frame, TIME, Type, VALUE, offsets_of};
-use crate::points::{Key, Points, value_array};
+use crate::points::{Key, Keys, Points, value_array};
 
-/// A series of a batch, and the ascending rows that its bucket takes.
-pub(super) struct StagedSeries<'a> {
-    pub key: Key<'a>,
+/// Rows of one series of a batch that lie in one shard period.
+pub(super) struct PeriodRows {
     pub id: SeriesId,
-    pub rows: Vec<Range<usize>>,
+    /// Its number in the batch.
+    pub series: u32,
+    /// When the period begins.
+    pub start: i64,
+    pub rows: Range<usize>,
 }
 
 /// Series of one type, a table each, in the order of ClickHouse's table, which spares it a sort. The columns are the
-/// tag set, the field, the times, the values and, for an append bucket, each point's position in its write.
+/// tag set, the field, the times, the values, the three parts of the id and, for an append bucket, each point's
+/// position in its write.
 pub(super) struct StagedFrame(pub Frame);
 
 impl StagedFrame {
-    /// Some series of `points`. `position` is that of the first of all `points`, if positions are needed.
-    pub(super) fn new(ty: Type, mut series: Vec<&StagedSeries>, points: &Points, position: Option<u64>) -> StagedFrame {
-        series.sort_unstable_by_key(|series| series.id);
-        let ranges = || series.iter().flat_map(|series| &series.rows).cloned();
-        let (mut times, mut words) = (Vec::new(), Vec::new());
-        for rows in ranges() {
+    /// Some rows of `points`, in order of id and time. `position` is that of the first of all `points`, if positions are
+    /// needed.
+    pub(super) fn new(ty: Type, taken: &[&PeriodRows], keys: &Keys, points: &Points, position: Option<u64>) -> Self {
+        let tables: Vec<&[&PeriodRows]> = taken.chunk_by(|a, b| a.series == b.series).collect();
+        let offsets = offsets_of(tables.iter().map(|periods| periods.iter().map(|it| it.rows.len()).sum()));
+        let count = offsets[tables.len()];
+        let (mut times, mut words) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for PeriodRows { rows, .. } in taken {
             times.extend_from_slice(&points.times[rows.clone()]);
-            words.extend_from_slice(&points.words[rows]);
+            words.extend_from_slice(&points.words[rows.clone()]);
         }
+        let keys = || tables.iter().map(|periods| keys.get(periods[0].series));
+        let id_column = |name: &str, part: fn(SeriesId) -> u64| {
+            Column::key(name, Data::from_words(Type::UInt, tables.iter().map(|periods| part(periods[0].id)).collect()))
+        };
         let mut columns = vec![
-            Column::key("tag_set", Array::from_strs(series.iter().map(|series| series.key.tag_set))),
-            Column::key(FIELD, Array::from_strs(series.iter().map(|series| series.key.field))),
+            Column::key("tag_set", Array::from_strs(keys().map(|key| key.tag_set))),
+            Column::key(FIELD, Array::from_strs(keys().map(|key| key.field))),
             Column::row(TIME, Array::from_times(times)),
             Column::row(VALUE, value_array(ty, words, |codes| points.strings.clone().finish(codes))),
+            id_column("field_id", |id| id.field.0),
+            id_column("tags_high", |id| id.tags_high),
+            id_column("tags_low", |id| id.tags_low),
         ];
         if let Some(first) = position {
-            let positions = ranges().flatten().map(|row| first + row as u64).collect();
+            let positions = taken.iter().flat_map(|it| it.rows.clone()).map(|row| first + row as u64).collect();
             columns.push(Column::row("position", Data::from_words(Type::UInt, positions)));
         }
-        StagedFrame(Frame::new(columns, offsets_of(series.iter().map(|it| it.rows.iter().map(Range::len).sum()))))
+        StagedFrame(Frame::new(columns, offsets))
+    }
+
+    /// The id of each table.
+    pub(super) fn ids(&self) -> impl Iterator<Item = SeriesId> {
+        let [fields, highs, lows] = [4, 5, 6].map(|at| self.0.columns()[at].array.words().unwrap_or_default());
+        (0..fields.len()).map(|at| SeriesId { field: FieldId(fields[at]), tags_high: highs[at], tags_low: lows[at] })
     }
 
     /// The key of one table.
@@ -61,8 +80,13 @@ impl StagedFrame {
         &self.0.columns()[3].array
     }
 
+    /// The value of one row, if it is a string.
+    pub(super) fn text(&self, row: usize) -> &str {
+        self.values().cell(row).as_str().unwrap_or_default()
+    }
+
     /// The position of each row in its write, for an append bucket.
     pub(super) fn positions(&self) -> Option<&[u64]> {
-        self.0.columns().get(4)?.array.words()
+        self.0.columns().get(7)?.array.words()
     }
 }

@@ -1,20 +1,22 @@
-//! Millrace's tables in ClickHouse: creating them, checking their format, and inserting into them.
+//! Millrace's tables in ClickHouse: creating them, checking their format, and the settings of statements on them.
 //!
-//! Invariant: an insert returns only when each replica of its shard either has the rows or is far enough behind that
-//! queries avoid it. Each row has a key and a version, so inserting it twice changes nothing.
+//! Invariant: each row has a key and a version, so inserting it twice changes nothing.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::client::{Client, Statement};
-use super::fault::{Fault, TOO_FEW_LIVE_REPLICAS, UNKNOWN_DATABASE, UNKNOWN_TABLE};
+use super::clock::VersionClock;
+use super::fault::{Fault, UNKNOWN_DATABASE, UNKNOWN_TABLE};
+use super::records::BucketCache;
+use super::replication::{Shard, completeness_test};
 use super::sql::quote;
-use crate::context::{CommitQueue, Context};
+use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
-use crate::time::{self, WEEK};
+use crate::time::WEEK;
 
 const FORMAT_VERSION: u32 = 1;
 const FORMAT_KEY: &str = "format";
@@ -25,25 +27,8 @@ const CHANGE_LIMIT: Duration = Duration::from_secs(120);
 /// Queries avoid a replica that lacks rows which are this many seconds old. It is the least that ClickHouse can tell.
 const STALE_SECONDS: u64 = 1;
 
-/// Which replicas of a shard are known to have an insert.
-#[derive(Clone, Copy, PartialEq)]
-enum Reached {
-    All,
-    Some,
-}
-
-impl Reached {
-    /// Returns once no query can be answered by a replica that lacks the insert. One that has just come back may take
-    /// inserts or queries before ZooKeeper counts it, so it is not enough that the others seem to be down.
-    fn await_visibility(self) {
-        if self == Reached::Some {
-            std::thread::sleep(Duration::from_secs(STALE_SECONDS) + Duration::from_millis(100));
-        }
-    }
-}
-
 /// One of the three tables.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Table {
     /// The key of each series, once for each week in which it has points.
     Series,
@@ -53,7 +38,10 @@ pub(super) enum Table {
 }
 
 impl Table {
-    fn name(self) -> &'static str {
+    pub(super) const ALL: [Table; 3] = [Table::Series, Table::Points, Table::Records];
+
+    /// Its name within the database.
+    pub(super) fn name(self) -> &'static str {
         match self {
             Table::Series => "series",
             Table::Points => "points",
@@ -105,32 +93,31 @@ struct Format {
     weights: Vec<u64>,
 }
 
-struct Shard {
-    /// It takes the sharding keys that leave a remainder in this range, when divided by the sum of all weights.
-    slots: std::ops::Range<u64>,
-    replicas: u64,
-    /// For each table. Inserts that come together share one statement, since ClickHouse makes a part of each.
-    queues: [CommitQueue<Bytes, Result<Reached>>; 3],
-}
-
 /// The tables of one database, which exist and have this release's format.
 pub(super) struct Tables {
-    pub client: std::sync::Arc<Client>,
+    pub client: Arc<Client>,
     database: String,
     cluster: Option<String>,
-    shards: Vec<Shard>,
+    pub shards: Vec<Shard>,
+    completeness_test: Option<Arc<str>>,
     /// Whether the server is recent enough to know the settings that it needs and that old ones refuse.
     is_recent: bool,
-    last_version: AtomicU64,
+    pub clock: VersionClock,
+    pub buckets: BucketCache,
+    /// How often this process has changed records.
+    pub record_changes: AtomicU64,
 }
 
 impl Tables {
     /// Creates the tables unless they exist. Refuses those of a newer format, or of other shards.
-    pub(super) fn open(client: std::sync::Arc<Client>, database: &str, cluster: Option<&str>) -> Result<Tables> {
+    pub(super) fn open(client: Arc<Client>, database: &str, cluster: Option<&str>) -> Result<Tables> {
         let lookup = |sql: String| Statement { sql, attempt_limit: Some(LOOKUP_LIMIT), ..Statement::default() };
-        let release =
-            client.rows(lookup("SELECT toString(version())".into()), |[it], row| it.text(row).into_owned())?;
-        let year = release.first().and_then(|it| it.split('.').next()?.parse::<u32>().ok());
+        let (clock, asked_at) = (VersionClock::default(), Instant::now());
+        let greeting = lookup("SELECT toString(version()), toUInt64(now())".into());
+        let years = client.rows(greeting, |[release, now], row| {
+            clock.observe(now.words[row], asked_at);
+            release.text(row).split('.').next()?.parse::<u32>().ok()
+        })?;
         let mut sizes = vec![(1, 1)];
         if let Some(cluster) = cluster {
             let sql = format!(
@@ -146,15 +133,18 @@ impl Tables {
         let mut shards: Vec<Shard> = Vec::new();
         for &(weight, replicas) in &sizes {
             let first = shards.last().map_or(0, |previous| previous.slots.end);
-            shards.push(Shard { slots: first..first + weight, replicas, queues: Default::default() });
+            shards.push(Shard::new(first..first + weight, replicas));
         }
         let tables = Tables {
             client,
             database: database.into(),
             cluster: cluster.map(String::from),
+            completeness_test: cluster.map(|cluster| completeness_test(cluster, database, shards.len()).into()),
             shards,
-            is_recent: year.is_some_and(|year| year >= 22),
-            last_version: AtomicU64::new(0),
+            is_recent: years.into_iter().flatten().any(|year| year >= 22),
+            clock,
+            buckets: BucketCache::default(),
+            record_changes: AtomicU64::new(0),
         };
         let weights = sizes.iter().map(|(weight, _)| *weight).collect();
         tables.require_format(&Format { version: FORMAT_VERSION, cluster: tables.cluster.clone(), weights })?;
@@ -192,8 +182,8 @@ impl Tables {
     fn create(&self) -> Result<(), Fault> {
         let run = |sql| self.client.execute(&self.change(sql));
         let (database, on_cluster) = (&self.database, self.on_cluster());
-        run(format!("CREATE DATABASE IF NOT EXISTS `{database}`{on_cluster}"))?;
-        for table in [Table::Series, Table::Points, Table::Records] {
+        run(self.database_creation())?;
+        for table in Table::ALL {
             let (name, local, columns) = (table.name(), self.local_name(table), table.columns());
             let create = |name: &str, engine: String| {
                 run(format!("CREATE TABLE IF NOT EXISTS {name}{on_cluster} ({columns}) ENGINE = {engine}"))
@@ -208,6 +198,11 @@ impl Tables {
             create(&self.name(table), format!("Distributed({parts})"))?;
         }
         Ok(())
+    }
+
+    /// The statement that creates the database on every server that lacks it.
+    pub(super) fn database_creation(&self) -> String {
+        format!("CREATE DATABASE IF NOT EXISTS `{}`{}", self.database, self.on_cluster())
     }
 
     fn on_cluster(&self) -> String {
@@ -225,19 +220,20 @@ impl Tables {
 
     /// A statement with the settings that Millrace's promises rest on, whatever the user's profile says.
     pub(super) fn statement<'a>(&self, sql: String, query: Option<&'a Context>) -> Statement<'a> {
-        let statement = Statement { sql, query, ..Statement::default() }
-            .with("skip_unavailable_shards", 0)
-            .with("max_replica_delay_for_distributed_queries", STALE_SECONDS)
-            .with("fallback_to_stale_replicas_for_distributed_queries", 0)
-            .with("connect_timeout_with_failover_ms", 1000)
-            .with("timeout_overflow_mode", "throw")
-            .with("read_overflow_mode", "throw")
-            .with("result_overflow_mode", "throw")
-            .with("group_by_overflow_mode", "throw")
-            .with("sort_overflow_mode", "throw")
-            .with("distinct_overflow_mode", "throw")
-            .with("max_bytes_before_external_sort", 1 << 30)
-            .with("max_bytes_before_external_group_by", 1 << 30);
+        let statement =
+            Statement { sql, query, completeness_test: self.completeness_test.clone(), ..Statement::default() }
+                .with("skip_unavailable_shards", 0)
+                .with("max_replica_delay_for_distributed_queries", STALE_SECONDS)
+                .with("fallback_to_stale_replicas_for_distributed_queries", 0)
+                .with("connect_timeout_with_failover_ms", 1000)
+                .with("timeout_overflow_mode", "throw")
+                .with("read_overflow_mode", "throw")
+                .with("result_overflow_mode", "throw")
+                .with("group_by_overflow_mode", "throw")
+                .with("sort_overflow_mode", "throw")
+                .with("distinct_overflow_mode", "throw")
+                .with("max_bytes_before_external_sort", 1 << 30)
+                .with("max_bytes_before_external_group_by", 1 << 30);
         if !self.is_recent {
             return statement;
         }
@@ -252,22 +248,13 @@ impl Tables {
         Statement { attempt_limit: Some(LOOKUP_LIMIT), ..self.statement(sql, None) }
     }
 
-    fn change(&self, sql: String) -> Statement<'static> {
-        Statement { attempt_limit: Some(CHANGE_LIMIT), ..self.statement(sql, None) }
+    /// A statement that changes tables or their rows.
+    pub(super) fn change(&self, sql: String) -> Statement<'static> {
+        Statement { attempt_limit: Some(CHANGE_LIMIT), completeness_test: None, ..self.statement(sql, None) }
     }
 
-    /// A version for new rows. It follows the clock, and is above all that this process has given.
-    pub(super) fn next_version(&self) -> u64 {
-        self.last_version.fetch_max(time::wall_clock() as u64, Relaxed);
-        self.last_version.fetch_add(2, Relaxed)
-    }
-
-    /// How many shards there are.
-    pub(super) fn shard_count(&self) -> usize {
-        self.shards.len()
-    }
-
-    fn slot_count(&self) -> u64 {
+    /// The sum of the shards' weights.
+    pub(super) fn slot_count(&self) -> u64 {
         self.shards.last().map_or(1, |last| last.slots.end)
     }
 
@@ -277,54 +264,9 @@ impl Tables {
         self.shards.partition_point(|shard| shard.slots.end <= slot)
     }
 
-    /// Inserts blocks whose rows all belong to `shard`.
-    pub(super) fn insert(&self, table: Table, shard: usize, blocks: Bytes, query: Option<&Context>) -> Result<()> {
-        let outcome = self.shards[shard].queues[table as usize].submit(blocks, |group| {
-            let waiting: Vec<Bytes> = (0..).map_while(|position| group.get(position).cloned()).collect();
-            // One query's end must not fail the others.
-            let (data, query) = match &waiting[..] {
-                [only] => (only.clone(), query),
-                several => (several.concat().into(), None),
-            };
-            let sql = format!("INSERT INTO {} FORMAT Native", self.name(table));
-            let statement = Statement { data: Some(data), query, ..self.change(sql) };
-            vec![self.insert_with_quorum(shard, statement); waiting.len()]
-        });
-        outcome.unwrap_or_else(|| Err(Error::internal("a shared insert was abandoned"))).map(Reached::await_visibility)
-    }
-
-    /// Inserts the points that `select` gives, shard by shard. It must end in a `WHERE` clause.
-    pub(super) fn insert_selected_points(&self, select: &str) -> Result<()> {
-        let (points, count) = (self.name(Table::Points), self.slot_count());
-        self.shards.iter().enumerate().try_for_each(|(shard, Shard { slots, .. })| {
-            let own = format!("tags_high % {count} >= {} AND tags_high % {count} < {}", slots.start, slots.end);
-            let statement = self.statement(format!("INSERT INTO {points} {select} AND {own}"), None);
-            self.insert_with_quorum(shard, statement).map(Reached::await_visibility)
-        })
-    }
-
-    /// Asks for all of a shard's replicas, and for one fewer each time that ZooKeeper says too few are alive.
-    fn insert_with_quorum(&self, shard: usize, statement: Statement) -> Result<Reached> {
-        // ClickHouse would skip a repeated block even if the only replica that had it is gone.
-        let statement = statement
-            .with("insert_deduplicate", 0)
-            .with("insert_distributed_sync", 1)
-            .with("insert_quorum_timeout", 5000);
-        let replicas = self.shards[shard].replicas;
-        let mut quorum = replicas;
-        loop {
-            match self.client.execute(&statement.clone().with("insert_quorum", if quorum > 1 { quorum } else { 0 })) {
-                Err(fault) if quorum > 1 && fault.is_any_of(&[TOO_FEW_LIVE_REPLICAS]) => quorum -= 1,
-                Err(fault) => return Err(fault.into()),
-                Ok(()) => return Ok(if quorum == replicas { Reached::All } else { Reached::Some }),
-            }
-        }
-    }
-
-    /// Drops a bucket's week from a table. On a cluster the servers do so in the background, each once it is up.
-    pub(super) fn drop_partition(&self, table: Table, bucket: u64, week: i64) -> Result<()> {
-        let sql =
-            format!("ALTER TABLE {}{} DROP PARTITION ({bucket}, {week})", self.local_name(table), self.on_cluster());
+    /// Alters a table. On a cluster the servers do so in the background, each once it is up.
+    pub(super) fn alter(&self, table: Table, action: &str) -> Result<()> {
+        let sql = format!("ALTER TABLE {}{} {action}", self.local_name(table), self.on_cluster());
         Ok(self.client.execute(&self.change(sql).with("distributed_ddl_task_timeout", 0))?)
     }
 }

@@ -11,9 +11,10 @@ use xxhash_rust::xxh3::Xxh3;
 use super::ClickHouse;
 use super::field_types::FieldTypes;
 use super::ids::{FieldId, SeriesId, TYPES};
-use super::insert::{Insertion, KnownFact};
+use super::insert::Insertion;
+use super::known::Fact;
 use super::records::Destination;
-use super::staged::{StagedFrame, StagedSeries};
+use super::staged::{PeriodRows, StagedFrame};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::frame::{Spool, Type};
 use crate::points::{Batch, Keys, Points, key_groups};
@@ -36,6 +37,9 @@ pub(super) struct RemoteWriter {
     /// Each frame is a [`StagedFrame`], and newer than those before it.
     staged: Spool,
     types: FieldTypes,
+    /// The fields and periods of its points, and those of them that the process has not written before.
+    looked_up: HashSet<(FieldId, i64)>,
+    unsettled: Vec<(FieldId, i64)>,
     /// For an append bucket, a hash of all the points so far, and their number. A point is known by the final hash
     /// and its position, so a write that is sent again replaces itself.
     content: Xxh3,
@@ -55,6 +59,8 @@ impl RemoteWriter {
             unstaged: Batch::default(),
             staged: Spool::new(&request.context),
             types: FieldTypes::default(),
+            looked_up: HashSet::new(),
+            unsettled: Vec::new(),
             content: Xxh3::new(),
             position: 0,
             written: Written::default(),
@@ -76,11 +82,12 @@ impl RemoteWriter {
         if bucket.append {
             self.hash(&keys, &points);
         }
-        let taken = self.admit(&destination, &keys, &points)?;
+        let mut taken = self.admit(&destination, &keys, &points)?;
+        taken.sort_unstable_by_key(|period| (period.id, period.start));
         for ty in TYPES {
-            let own: Vec<&StagedSeries> = taken.iter().filter(|series| series.key.ty == ty).collect();
+            let own: Vec<&PeriodRows> = taken.iter().filter(|period| period.id.field.ty() == Some(ty)).collect();
             if !own.is_empty() {
-                let frame = StagedFrame::new(ty, own, &points, bucket.append.then_some(self.position));
+                let frame = StagedFrame::new(ty, &own, &keys, &points, bucket.append.then_some(self.position));
                 self.staged.push(&frame.0, &self.request.context)?;
             }
         }
@@ -107,39 +114,64 @@ impl RemoteWriter {
         }
     }
 
-    /// The series of a batch of which the bucket takes some rows.
-    fn admit<'a>(&mut self, to: &Destination, keys: &'a Keys, points: &Points) -> Result<Vec<StagedSeries<'a>>> {
+    /// The rows of a batch that the bucket takes.
+    fn admit(&mut self, to: &Destination, keys: &Keys, points: &Points) -> Result<Vec<PeriodRows>> {
         let (bucket, retained) = (&to.settings, to.settings.retained(time::wall_clock()));
-        let ids: Vec<SeriesId> = keys.iter().map(|key| SeriesId::of(bucket.id, key)).collect();
-        let periods =
-            |series: usize| by_period(bucket, &points.times, within(retained, &points.times, points.rows(series)));
-        let mut unsettled: HashSet<(FieldId, i64)> = HashSet::new();
-        for (series, id) in ids.iter().enumerate() {
-            unsettled.extend(periods(series).map(|(start, _)| (id.field, start)));
+        let mut offered = Vec::with_capacity(keys.len());
+        // Most series lie in the period of the one before.
+        let (periods, mut period) = (bucket.periods(), Interval { start: 0, stop: 0 });
+        for (series, key) in (0..).zip(keys.iter()) {
+            let (id, all) = (SeriesId::of(bucket.id, key), points.rows(series as usize));
+            let mut rest = within(retained, &points.times, all.clone());
+            if rest.len() < all.len() {
+                self.written.drop_unretained(key, &points.times[all], retained, self.droppable)?;
+            }
+            while let Some(&first) = points.times[rest.clone()].first() {
+                if first < period.start || first >= period.stop {
+                    period = periods.around(first);
+                }
+                let rows = within(period, &points.times, rest.clone());
+                rest.start = rows.end;
+                offered.push(PeriodRows { id, series, start: period.start, rows });
+            }
         }
-        let known = &self.clickhouse.0.known;
-        for (field, start) in unsettled.extract_if(|&(field, start)| known.has(to, KnownFact::Type(field, start))) {
-            self.types.add(field, start);
-        }
-        self.types.load(&*self.clickhouse.tables()?, bucket, &unsettled, &self.request.context)?;
+        self.look_up_types(to, &offered)?;
 
-        let mut taken = Vec::new();
-        for (series, (key, id)) in keys.iter().zip(ids).enumerate() {
-            let mut rows = Vec::new();
-            for (start, in_period) in periods(series) {
-                match self.types.claim(bucket, id.field, start) {
-                    Ok(()) => rows.push(in_period),
-                    Err(known) => {
-                        let reason = || key.conflict(known.ty().unwrap_or(key.ty));
-                        self.written.drop_points(in_period.len(), self.droppable == Droppable::Any, reason)?;
-                    }
+        let mut taken = Vec::with_capacity(offered.len());
+        for period in offered {
+            match self.types.claim(bucket, period.id.field, period.start) {
+                Ok(()) => {
+                    self.written.points += period.rows.len();
+                    taken.push(period);
+                }
+                Err(known) => {
+                    let key = keys.get(period.series);
+                    let reason = || key.conflict(known.ty().unwrap_or(key.ty));
+                    self.written.drop_points(period.rows.len(), self.droppable == Droppable::Any, reason)?;
                 }
             }
-            self.written.drop_unretained(key, &points.times[points.rows(series)], retained, self.droppable)?;
-            self.written.points += rows.iter().map(Range::len).sum::<usize>();
-            taken.extend((!rows.is_empty()).then_some(StagedSeries { key, id, rows }));
         }
         Ok(taken)
+    }
+
+    /// Learns which types the periods of `offered` have. ClickHouse is asked only about those that are new to the process.
+    fn look_up_types(&mut self, to: &Destination, offered: &[PeriodRows]) -> Result<()> {
+        let pairs = offered.iter().map(|period| (period.id.field, period.start));
+        let new: Vec<(FieldId, i64)> = pairs.filter(|pair| self.looked_up.insert(*pair)).collect();
+        let are_known = self.clickhouse.0.known.find(new.iter().map(|&(field, start)| Fact::typed(to, field, start)));
+        let mut unsettled = HashSet::new();
+        for ((field, start), is_known) in new.into_iter().zip(are_known) {
+            if is_known {
+                self.types.add(field, start);
+            } else {
+                unsettled.insert((field, start));
+            }
+        }
+        self.unsettled.extend(&unsettled);
+        if to.creation.is_some() {
+            return Ok(());
+        }
+        self.types.load(&*self.clickhouse.tables()?, &to.settings, &unsettled, &self.request.context)
     }
 
     /// The bucket as it is now, created if need be. It must be the one that the points were checked against.
@@ -160,21 +192,6 @@ impl RemoteWriter {
 fn within(range: Interval, times: &[i64], rows: Range<usize>) -> Range<usize> {
     let inside = range.locate(&times[rows.clone()]);
     rows.start + inside.start..rows.start + inside.end
-}
-
-/// Cuts `rows`, whose times ascend, at the edges of the bucket's shard periods. Each part comes with its period's start.
-pub(super) fn by_period<'a>(
-    bucket: &BucketSettings,
-    times: &'a [i64],
-    mut rows: Range<usize>,
-) -> impl Iterator<Item = (i64, Range<usize>)> + use<'a> {
-    let periods = bucket.periods();
-    std::iter::from_fn(move || {
-        let period = periods.around(*times[rows.clone()].first()?);
-        let inside = within(period, times, rows.clone());
-        rows.start = inside.end;
-        Some((period.start, inside))
-    })
 }
 
 impl BucketWriter for RemoteWriter {
@@ -205,6 +222,9 @@ impl BucketWriter for RemoteWriter {
             }
             error.context("the write may be incomplete").help("send it again, which doubles nothing")
         })?;
+        let given = self.unsettled.iter().filter(|(field, start)| self.types.has(*field, *start));
+        let facts = given.map(|&(field, start)| Fact::typed(&destination, field, start));
+        self.clickhouse.0.known.add(facts.collect(), context);
         Ok(self.written)
     }
 
