@@ -8,7 +8,7 @@ use super::usage;
 use crate::codec::line_protocol;
 use crate::codec::read::{self, DateOrder, Decimal, Options};
 use crate::diagnostic::{Error, Result};
-use crate::engine::Engine;
+use crate::engine::{Engine, TABLE_SCHEME};
 use crate::frame::Name;
 use crate::source::files;
 
@@ -23,7 +23,16 @@ pub(crate) struct Mount {
 }
 
 impl Mount {
+    /// Whether it names a table in ClickHouse.
+    pub(crate) fn is_table(&self) -> bool {
+        self.path.starts_with(TABLE_SCHEME)
+    }
+
     pub(crate) fn apply(&self, engine: &Engine) -> Result<()> {
+        if self.is_table() {
+            engine.mount(&self.bucket, engine.existing_table(&self.bucket, &self.path, self.options.clone())?);
+            return Ok(());
+        }
         engine.mount(&self.bucket, files::mount(&self.bucket, &self.path, self.options.clone())?);
         Ok(())
     }
@@ -31,7 +40,7 @@ impl Mount {
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct MountOptions {
-    /// Name a bucket, or mount a file, folder, glob or `-` as one
+    /// Name a bucket, or mount a file, folder, glob, `-` or clickhouse:DB.TABLE as one
     #[arg(long = "bucket", global = true, value_name = "NAME[=PATH]", help_heading = FILES)]
     buckets: Vec<String>,
     /// The column that holds the time

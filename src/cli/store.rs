@@ -24,6 +24,15 @@ pub(crate) struct StoreOptions {
     /// The cluster in ClickHouse's `remote_servers` to spread them over
     #[arg(long, global = true, env = "MILLRACE_CLUSTER", value_name = "NAME")]
     cluster: Option<String>,
+    /// The server of the tables that --bucket NAME=clickhouse:DB.TABLE mounts [default: that of --clickhouse]
+    #[arg(
+        long,
+        global = true,
+        env = "MILLRACE_CLICKHOUSE_TABLES",
+        hide_env_values = true,
+        value_name = "URL[,URL...]"
+    )]
+    clickhouse_tables: Option<String>,
 }
 
 impl StoreOptions {
@@ -32,6 +41,9 @@ impl StoreOptions {
             engine.open_store(directory);
         }
         let [urls, cluster] = [&self.clickhouse, &self.cluster].map(|it| it.as_deref().filter(|it| !it.is_empty()));
+        if let Some(urls) = self.clickhouse_tables.as_deref().filter(|it| !it.is_empty()).or(urls) {
+            engine.set_table_server(urls)?;
+        }
         match urls {
             Some(urls) => engine.use_clickhouse(urls, cluster),
             None if cluster.is_some() => Err(usage("--cluster needs --clickhouse")),

@@ -22,10 +22,12 @@ use std::sync::Arc;
 
 use crate::codec::read;
 use crate::context::{Context, Resources};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::plan::Rules;
 use crate::provider::Loaded;
 use crate::provider::clickhouse::ClickHouse;
+pub(crate) use crate::provider::clickhouse::existing::TABLE_SCHEME;
+use crate::provider::clickhouse::existing::{MountedTable, TableServer};
 use crate::provider::storage::Storage;
 use crate::source::Source;
 use crate::store::{Compactor, Effort, Store};
@@ -60,13 +62,14 @@ pub struct Engine {
     pub(crate) rules: Rules,
     host: EngineHost,
     helpers: promql::CompiledHelpers,
+    table_server: Option<Arc<TableServer>>,
 }
 
 impl Engine {
     /// An engine with no buckets but `demo`. [`Engine::new`], in the crate's root, passes in how views are read.
     pub(crate) fn assemble(resources: Resources, open_view: OpenView) -> Engine {
         let host = EngineHost { catalog: Catalog::new(open_view), read_options: Arc::default() };
-        Engine { resources, rules: Rules::default(), host, helpers: Default::default() }
+        Engine { resources, rules: Rules::default(), host, helpers: Default::default(), table_server: None }
     }
 
     /// Makes `source` the bucket `name`, which is read-only and hides a stored bucket of that name.
@@ -130,6 +133,21 @@ impl Engine {
         self.host.catalog.storage = Arc::new(ClickHouse::new(urls, cluster)?);
         self.host.catalog.databases = Arc::default();
         Ok(())
+    }
+
+    /// Names the ClickHouse server whose existing tables can be mounted.
+    pub(crate) fn set_table_server(&mut self, urls: &str) -> Result<()> {
+        self.table_server = Some(Arc::new(TableServer::new(urls)?));
+        Ok(())
+    }
+
+    /// The table `clickhouse:DATABASE.TABLE` of that server, to be mounted as `bucket`.
+    pub(crate) fn existing_table(&self, bucket: &str, path: &str, options: read::Options) -> Result<Arc<MountedTable>> {
+        let server = self.table_server.clone().ok_or_else(|| {
+            Error::new(ErrorKind::Usage, format!("the bucket \"{bucket}\" needs the address of its ClickHouse server"))
+                .help("give it in --clickhouse-tables or MILLRACE_CLICKHOUSE_TABLES")
+        })?;
+        MountedTable::new(server, bucket, path, options).map(Arc::new)
     }
 
     /// Where tokens are kept. Buckets are reached through [`Engine::catalog`].

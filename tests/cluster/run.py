@@ -14,6 +14,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import answers
+import existing
 import faults
 import long_life
 import outages
@@ -75,10 +76,10 @@ def main():
 
         with ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(CHECKS_AT_ONCE) as together:
             outcomes = []
-            for check in chosen(outages.CHECKS, "cluster"):
+            for check in chosen(outages.CHECKS + existing.OUTAGES, "cluster"):
                 run = functools.partial(check, started("outages"), options.kills)
                 outcomes.append(submit(in_turn, "cluster", check, run))
-            for check in COMPARISONS + long_life.CHECKS:
+            for check in COMPARISONS + long_life.CHECKS + existing.CHECKS:
                 for name in [name for name in backends if chosen([check], name)]:
                     run = functools.partial(compare, check) if check in COMPARISONS else check
                     outcomes.append(submit(together, name, check, functools.partial(run, started(name), options.share)))

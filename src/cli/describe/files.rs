@@ -51,13 +51,18 @@ impl Alike<'_> {
         report.fact("Format", &self.format);
         report.facts("Left out", first_of(self.left_out.iter().map(|line| left_out(line)), MOST_LINES));
         let Some(layout) = self.layout else { return report.end_block() };
-        match &layout.time {
-            Some(time) => describe_time(time, report),
-            None => report.fact("Time", "none"),
-        }
-        report.end_block();
-        describe_columns(&layout.columns, report);
+        describe_layout(layout, report);
     }
+}
+
+/// Adds a table's time and the roles of its columns to `report`.
+pub(crate) fn describe_layout(layout: &TableLayout, report: &mut Report) {
+    match &layout.time {
+        Some(time) => describe_time(time, report),
+        None => report.fact("Time", "none"),
+    }
+    report.end_block();
+    describe_columns(&layout.columns, report);
 }
 
 fn format(input: &Input, layout: Option<&TableLayout>) -> String {

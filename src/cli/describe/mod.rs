@@ -10,6 +10,7 @@ use clap::Subcommand;
 
 use super::mount::{Mount, MountOptions};
 use super::{Options, progress, usage};
+use crate::codec::read::ColumnRole;
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::engine::{Dataset, Engine, Session};
@@ -53,6 +54,7 @@ impl Subject {
     pub(crate) fn describe(&self, session: &Session) -> (String, Result<()>) {
         let mut report = Report::default();
         let outcome = match self {
+            Subject::Files(mount) if mount.is_table() => describe_table(mount, session, &mut report),
             Subject::Files(mount) => describe_files(mount, session, &mut report),
             Subject::Bucket(name) => session.catalog().require(name).and_then(|()| {
                 report.fact("Bucket", name);
@@ -71,6 +73,18 @@ fn describe_files(mount: &Mount, session: &Session, report: &mut Report) -> Resu
     let engine = Engine::with_resources(session.engine.resources.clone());
     mount.apply(&engine)?;
     describe_contents(&engine, &mount.bucket, dataset.is_lookup(&context), session, report)
+}
+
+fn describe_table(mount: &Mount, session: &Session, report: &mut Report) -> Result<()> {
+    let context = Context::new(session.engine.resources.clone(), session.cancel.clone());
+    let table = session.engine.existing_table(&mount.bucket, &mount.path, mount.options.clone())?;
+    let layout = progress::during(&context, || table.layout(&context))?;
+    report.fact("Table", &mount.path);
+    files::describe_layout(&layout, report);
+    let engine = Engine::with_resources(session.engine.resources.clone());
+    engine.mount(&mount.bucket, table);
+    let is_lookup = layout.columns.iter().any(|column| column.role == ColumnRole::Column);
+    describe_contents(&engine, &mount.bucket, is_lookup, session, report)
 }
 
 fn describe_contents(

@@ -62,7 +62,11 @@ pub(crate) fn mount(repl: &mut Repl, text: &str) -> Result<()> {
     for mount in mounts {
         refuse_standard_input(&mount.path)?;
         // A mount reads nothing until it is queried, which would be late to learn of a mistyped path.
-        Dataset::open(&[&mount.path], &mount.bucket, mount.options.clone())?.inputs(&context)?;
+        if mount.is_table() {
+            repl.session.engine.existing_table(&mount.bucket, &mount.path, mount.options.clone())?.layout(&context)?;
+        } else {
+            Dataset::open(&[&mount.path], &mount.bucket, mount.options.clone())?.inputs(&context)?;
+        }
         mount.apply(&repl.session.engine)?;
         repl.mounts.push(mount);
     }

@@ -32,6 +32,7 @@ pub(crate) use meaning::Meaning;
 pub(crate) use positioned::Positioned;
 use times::LocalTimes;
 use values::Converter;
+pub(crate) use values::text_of_bytes;
 
 /// A failure of Arrow's or Parquet's decoder.
 pub(crate) fn unreadable(error: impl std::fmt::Display) -> Error {
@@ -160,7 +161,7 @@ impl<'a> Columnar<'a> {
     }
 
     /// How the time column writes its times.
-    fn style(&self, column: usize) -> Result<Style> {
+    pub(crate) fn style(&self, column: usize) -> Result<Style> {
         match self.meanings[column] {
             Meaning::Time { is_local: true, .. } => Ok(Style { zone: self.options.zone, ..Style::default() }),
             Meaning::Time { is_local: false, .. } => Ok(Style::default()),

@@ -115,6 +115,11 @@ impl Input {
         Input::held(name, Positioned::Memory(bytes), format)
     }
 
+    /// A copy of what can be read only once.
+    pub(crate) fn copy_of(name: &str, reader: impl Read, format: Format, context: &Context) -> Result<Input> {
+        Ok(Input::held(name, Positioned::copy_of(reader, context)?, format))
+    }
+
     fn held(name: &str, bytes: Positioned, format: Format) -> Input {
         let (size, place) = (bytes.len(), Location::Held(bytes));
         Input {

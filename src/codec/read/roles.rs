@@ -199,17 +199,17 @@ impl Roles {
     }
 
     /// A null marks a series as stale, unless it may be that another column has the row's value.
-    pub(super) fn keeps_nulls(&self) -> bool {
+    pub(crate) fn keeps_nulls(&self) -> bool {
         self.is_long() && self.fields.len() == 1
     }
 
     /// Whether a row can fail to give a point.
-    pub(super) fn may_have_bare_rows(&self) -> bool {
+    pub(crate) fn may_have_bare_rows(&self) -> bool {
         !self.keeps_nulls() && !self.tags.is_empty() && self.fields.iter().all(|field| field.column.is_some())
     }
 
     /// Whether the table may have values of its own in the field `count`.
-    pub(super) fn may_have_count(&self) -> bool {
+    pub(crate) fn may_have_count(&self) -> bool {
         self.fields.iter().any(|field| field.column.is_some() && field.name.as_deref().is_none_or(|it| it == COUNT))
     }
 

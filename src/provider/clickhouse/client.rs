@@ -34,6 +34,8 @@ pub(super) struct Statement<'a> {
     /// The blocks that an `INSERT` takes.
     pub data: Option<Bytes>,
     pub settings: Vec<(&'static str, String)>,
+    /// If the user may not change all settings, those that may be sent. The others are left out.
+    pub allowed_settings: Option<std::sync::Arc<hashbrown::HashSet<String>>>,
     /// The query that it serves, whose timeout and cancellation end it.
     pub query: Option<&'a Context>,
     /// How long one attempt may take before the next address is tried.
@@ -197,8 +199,10 @@ impl Client {
         // The server stops by itself a little later, in case this process cannot tell it to.
         let backstop = limit.map(|limit| limit + KILL_TIMEOUT);
         let mut request = self.request(address, backstop).query("query_id", &id);
-        request = request.query_pairs(statement.settings.iter().map(|(name, value)| (*name, value.as_str())));
-        request = request.query_pairs(backstop.map(|limit| ("max_execution_time", limit.as_secs().to_string())));
+        let time_limit = backstop.map(|limit| ("max_execution_time", limit.as_secs().to_string()));
+        let settings = statement.settings.iter().chain(&time_limit).map(|(name, value)| (*name, value.as_str()));
+        let is_allowed = |name: &str| statement.allowed_settings.as_ref().is_none_or(|allowed| allowed.contains(name));
+        request = request.query_pairs(settings.filter(|(name, _)| is_allowed(name)));
         let body = match &statement.data {
             Some(data) => {
                 request = request.query("query", &statement.sql);

@@ -113,14 +113,16 @@ impl ReplyReader<'_> {
         let ty = self.ty;
         let integers = |column: &Values| column.words[rows.clone()].iter().map(|&it| it as i64).collect::<Vec<_>>();
         let mut columns = vec![Column::row(TIME, Array::from_times(integers(times)))];
-        if self.shape.has_values && ty == Type::Str {
-            let texts: Vec<_> = rows.clone().map(|row| values.text(row)).collect();
-            columns.push(Column::row(VALUE, Array::from_strs(texts.iter().map(|text| &**text))));
-        } else if self.shape.has_values {
+        if self.shape.has_values {
+            let data = if ty == Type::Str {
+                let texts: Vec<_> = rows.clone().map(|row| values.text(row)).collect();
+                Array::from_strs(texts.iter().map(|text| &**text)).data().clone()
+            } else {
+                Data::from_words(ty, values.words[rows.clone()].into())
+            };
             let is_valid: BooleanBuffer = are_null.words[rows.clone()].iter().map(|&it| it == 0).collect();
             let nulls = (is_valid.count_set_bits() < rows.len()).then(|| is_valid.into());
-            columns
-                .push(Column::row(VALUE, Array::new(Data::from_words(ty, values.words[rows.clone()].into()), nulls)));
+            columns.push(Column::row(VALUE, Array::new(data, nulls)));
         }
         if self.shape.has_weights {
             columns.push(Column::row(WEIGHT, integers(weights)));

@@ -5,7 +5,7 @@
 //! | Job | Modules, from the caller down |
 //! |---|---|
 //! | Read | `scan`, `series`, `fetch`, `select`, `relation`, `sql` |
-//! | What is read | `source`, `bucket` |
+//! | What is read | `source`, `bucket`, `existing` |
 //! | Write | `writer`, `field_types`, `staged`, `insert`, `known`, `replication`, `clock` |
 //! | Delete | `delete`, `sweep` |
 //! | The stored format | `records`, `tables`, `ids` |
@@ -16,6 +16,7 @@ mod bucket;
 mod client;
 mod clock;
 mod delete;
+pub(crate) mod existing;
 mod fault;
 mod fetch;
 mod field_types;

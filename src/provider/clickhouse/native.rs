@@ -5,6 +5,8 @@
 
 use std::io::{self, BufRead, Read};
 
+use crate::codec::read::columnar::text_of_bytes;
+
 /// The most of an error's text that is kept.
 const MESSAGE_BYTES: u64 = 32 << 10;
 
@@ -83,9 +85,9 @@ impl Values {
         self.text.as_ref().map_or(&[], |text| &text[start as usize..self.words[row] as usize])
     }
 
-    /// The string in a row. Millrace stores only valid text.
+    /// The string in a row. Bytes that are not UTF-8 are spelt as in a file.
     pub(super) fn text(&self, row: usize) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(self.bytes(row))
+        text_of_bytes(self.bytes(row))
     }
 }
 

@@ -66,13 +66,12 @@ impl Dataset {
     }
 
     pub(crate) fn of_json(name: &str, bytes: Bytes, bucket: &str, options: Options) -> Dataset {
-        Dataset {
-            paths: Vec::new(),
-            given: Some(Input::of_bytes(name, bytes, Format::Json)),
-            bucket: bucket.into(),
-            options,
-            sheets: Default::default(),
-        }
+        Dataset::of_input(Input::of_bytes(name, bytes, Format::Json), bucket, options)
+    }
+
+    /// One file that has no path.
+    pub(crate) fn of_input(input: Input, bucket: &str, options: Options) -> Dataset {
+        Dataset { paths: Vec::new(), given: Some(input), bucket: bucket.into(), options, sheets: Default::default() }
     }
 
     pub(super) fn is_in_object_storage(&self) -> bool {

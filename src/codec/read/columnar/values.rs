@@ -1,5 +1,7 @@
 //! Turns Arrow's arrays into the engine's, as their [`Meaning`] says.
 
+use std::borrow::Cow;
+
 use arrow::array::{Array as _, ArrayRef, AsArray, Int64Array, LargeStringArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
@@ -148,14 +150,19 @@ fn nulls(array: &Int64Array) -> Option<arrow::buffer::NullBuffer> {
     array.nulls().filter(|nulls| nulls.null_count() > 0).cloned()
 }
 
-/// Sixteen fixed bytes are a UUID. Other bytes that are not UTF-8 are written in hexadecimal.
+/// Bytes as text. Those that are not UTF-8 are written in hexadecimal.
+pub(crate) fn text_of_bytes(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| format!("0x{}", hex::encode(bytes)).into(), Cow::from)
+}
+
+/// Sixteen fixed bytes are a UUID.
 fn texts(array: &ArrayRef) -> Result<LargeStringArray> {
     let spell: fn(&[u8]) -> String = match array.data_type() {
         DataType::FixedSizeBinary(16) => {
             |bytes| [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-")
         }
         DataType::FixedSizeBinary(_) | DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
-            |bytes| str::from_utf8(bytes).map_or_else(|_| format!("0x{}", hex::encode(bytes)), str::to_string)
+            |bytes| text_of_bytes(bytes).into_owned()
         }
         _ => return Ok(cast(array, &DataType::LargeUtf8)?.as_string::<i64>().clone()),
     };
