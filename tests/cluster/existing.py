@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import replay
 from answers import ODD_TEXT, compare_all
 from harness import Chdb, Cluster, FrontEnd, eventually, send
 
@@ -127,13 +128,19 @@ def tables(is_recent):
     long = [("_time", *stamp[1:]), ("_measurement", "String", text, ["m", "n"]), ("_field", "String", text, ["v", "a"])]
     units = [1, 10**3, 10**6, 10**9]
     epoch = ("timestamp", "UInt64", pa.uint64(), lambda row: (START + row * DAY // 4) * units[row % 4])
-    repeats = sorted([moment(START + row % 5 * DAY), "ab"[row % 2], row % 7 * 10**18] for row in range(40))
+    repeats = sorted([moment(START + row % 5 * DAY), "ab"[row % 2], row % 7 * 10**18] for row in range(80))
     yield generated("numbers", [stamp, host, value, *numbers], "--time-column", "ts", "--field", "note")
     yield generated("labels", [stamp, host, value, *labels], "--tag", "ratio", "--measurement", "m")
     yield generated("sparse", [stamp, host, *sparse], engine="MergeTree PARTITION BY toYYYYMM(ts) ORDER BY ts")
     yield generated("events", [stamp, host])
     yield generated("untagged", [stamp, value])
     yield generated("long", [*long, host, ("_value", "Nullable(Int32)", pa.int32(), [1, -5, None])])
+    by_field = [
+        ("_field", "String", text, lambda row: "va"[row % 2]),
+        ("_value", "Nullable(Float64)", pa.float64(), lambda row: None if row % 2 else row / 4),
+        ("_value_int", "Nullable(Int64)", pa.int64(), lambda row: row if row % 2 else None),
+    ]
+    yield generated("typed", [long[0], host, *by_field])
     yield generated("words", [*long, host, ("_value", "Nullable(String)", text, ["x", "", None])])
     yield generated("epochs", [epoch, host, value], engine="MergeTree ORDER BY timestamp")
     yield generated("days", [day, host, value], "--timezone", "Europe/Berlin", engine="MergeTree ORDER BY day")
@@ -216,7 +223,9 @@ def like_files(backend, share):
             assert status == 200 and text.count("\n") >= len(table.rows), (table.name, text)
         scripts = [script for table in made for script in fixed_questions(table)]
         scripts += [question(table, rng) for table in made for _ in range(math.ceil(60 * share))]
-        return f"{len(made)} tables, {compare_all(expected, actual, scripts)} queries"
+        filled = sum("_value" in replay.ask(expected[0].url, script).get("csv", "") for script in scripts)
+        assert filled > len(scripts) / 3
+        return f"{len(made)} tables, {compare_all(expected, actual, scripts)} queries, {filled} with rows"
 
 
 def beside_other_buckets(backend, _share):
@@ -267,7 +276,7 @@ def beside_other_buckets(backend, _share):
             assert [front.query(read(name))[0] for name in ("web.hits", "clickhouse:web.hits")] == [404, 404]
             assert "read-only" in front.write("hits", "m v=1")[1]
             assert "read-only" in front.query(read("prices") + ' |> to(bucket: "hits")')[1]
-            assert "host    tag    string" in front.command("describe", "--bucket", "hits", check=False).stdout
+            assert "host    tag    string" in front.command("describe", check=False).stdout
             assert (
                 "`host` IN ('a')"
                 in front.command("explain", "-e", read("hits") + ' |> filter(fn: (r) => r.host == "a")').stdout
@@ -300,7 +309,7 @@ def restricted_user(backend, _share):
             backend = stack.enter_context(Chdb(stack.enter_context(tempfile.TemporaryDirectory())))
             times["fine"] = "toDateTime64({}, 6)"
         execute(backend, "CREATE DATABASE big")
-        options = []
+        options = ["--precision", "ms"]
         for name, time in times.items():
             execute(
                 backend,

@@ -114,7 +114,8 @@ fn describe_time(time: &TimeLayout, report: &mut Report) {
         TimeSpelling::Typed { .. } => "typed as a time",
     };
     report.fact("Time", time.columns.join(" + "));
-    report.fact("Spelling", format!("{spelling}, such as {}", excerpt(&time.example)));
+    let example = if time.example.is_empty() { String::new() } else { format!(", such as {}", excerpt(&time.example)) };
+    report.fact("Spelling", format!("{spelling}{example}"));
     let zone = match time.spelling {
         TimeSpelling::Epoch(_) | TimeSpelling::Typed { is_local: false } => "none is needed".into(),
         TimeSpelling::Text(_) => format!("{}, where a time names none", time.zone),

@@ -128,7 +128,7 @@ mod tests {
         ];
         insta::assert_snapshot!(tests.join("\n"), @r"
         `t` >= toDateTime(1727996401) AND `t` < toDateTime(1728169200)
-        CAST(toInt64(`t`) AS Int64) >= -9223372036 AND CAST(toInt64(`t`) AS Int64) < 9223372037
+        toInt64(`t`) >= -9223372036 AND toInt64(`t`) < 9223372037
         `t` >= reinterpret(toInt64(1727996400001), 'DateTime64(3)') AND `t` < reinterpret(toInt64(1728169200000), 'DateTime64(3)')
         `t` >= toDate32(20000) AND `t` < toDate32(20002)
         `t` >= toDate(20001) AND `t` < toDate(20003)

@@ -45,8 +45,10 @@ impl TableColumn {
     fn plain(&self, expression: &str, ty: &str, default: &str) -> String {
         if self.ty.is_nullable {
             format!("CAST(ifNull({expression}, {default}) AS {ty})")
-        } else {
+        } else if self.ty.is_wrapped {
             format!("CAST({expression} AS {ty})")
+        } else {
+            expression.into()
         }
     }
 

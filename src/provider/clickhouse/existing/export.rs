@@ -92,7 +92,8 @@ pub(super) struct Export<'a> {
 impl Export<'_> {
     /// The statement, which gives each row as one string.
     pub(super) fn sql(&self) -> String {
-        let (columns, from) = (&self.schema.columns, self.schema.relation());
+        // Without a condition, old servers cannot read a `Distributed` table with `FINAL`.
+        let (columns, from) = (&self.schema.columns, self.schema.relation() + " WHERE 1");
         let cell = |column: &TableColumn| {
             let ty = arrow_type(column, self.options);
             // Nanoseconds cannot hold every time, but the reader warns of those that other units bring.

@@ -102,8 +102,7 @@ impl TableDefinition {
             "MergeTree" | "ReplicatedMergeTree" | "SharedMergeTree" => false,
             engine if engine.ends_with("MergeTree") => true,
             _ if !is_local => {
-                let probe =
-                    connection.statement(format!("SELECT toUInt8(1) FROM {} FINAL LIMIT 1", name.sql()), context);
+                let probe = connection.statement(format!("SELECT count() FROM {} FINAL WHERE 0", name.sql()), context);
                 match connection.client.rows(probe, |[_], _| ()) {
                     Err(fault) if fault.is_any_of(&[ILLEGAL_FINAL]) => false,
                     outcome => outcome.map(|_| true)?,

@@ -41,7 +41,7 @@ pub(super) struct TableSurvey {
 }
 
 impl TableSurvey {
-    /// Reads no rows if the columns' types settle everything.
+    /// Reads no rows if the options and the columns' types settle everything.
     pub(super) fn of(
         schema: &TableSchema,
         bucket: &Name,
@@ -60,11 +60,12 @@ impl TableSurvey {
             let access = series_access(schema, &file, &layout, bucket, options, row_count)?;
             Ok(TableSurvey { access, layout, is_guess: row_count == 0 })
         };
-        let has_typed_time = |survey: &TableSurvey| {
-            survey.layout.time.as_ref().is_some_and(|time| time.spelling == TimeSpelling::Typed { is_local: false })
+        let has_whole_time = |survey: &TableSurvey| match &survey.access {
+            Access::Series(mapping) if matches!(mapping.time, TimeColumn::Epoch(..)) => options.precision.is_some(),
+            _ => survey.layout.time.as_ref().is_some_and(|it| it.spelling == TimeSpelling::Typed { is_local: false }),
         };
         match survey(ExportedRows::None) {
-            Ok(by_types) if options.lookup || has_typed_time(&by_types) && options.time_of_day.is_none() => {
+            Ok(by_types) if options.lookup || has_whole_time(&by_types) && options.time_of_day.is_none() => {
                 Ok(TableSurvey { is_guess: false, ..by_types })
             }
             _ => survey(ExportedRows::Sample),

@@ -41,6 +41,8 @@ pub(super) enum BaseType {
 pub(super) struct ColumnType {
     pub base: BaseType,
     pub is_nullable: bool,
+    /// Whether it has any wrapper, which the results of functions may inherit.
+    pub is_wrapped: bool,
 }
 
 impl ColumnType {
@@ -50,10 +52,11 @@ impl ColumnType {
         let number = |at: usize| arguments.split(',').nth(at).and_then(|it| it.trim().parse::<u32>().ok());
         let signed = |bits: u32| BaseType::Integer(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1);
         let unsigned = |bits: u32| BaseType::Integer(0..=(1 << bits) - 1);
+        let unwrap = |inner| ColumnType { is_wrapped: true, ..ColumnType::parse(inner) };
         let base = match name {
-            "Nullable" => return ColumnType { is_nullable: true, ..ColumnType::parse(arguments) },
-            "LowCardinality" => return ColumnType::parse(arguments),
-            "SimpleAggregateFunction" => return ColumnType::parse(arguments.split_once(", ").unwrap_or_default().1),
+            "Nullable" => return ColumnType { is_nullable: true, ..unwrap(arguments) },
+            "LowCardinality" => return unwrap(arguments),
+            "SimpleAggregateFunction" => return unwrap(arguments.split_once(", ").unwrap_or_default().1),
             "Bool" => BaseType::Bool,
             "Int8" => signed(8),
             "Int16" => signed(16),
@@ -81,7 +84,7 @@ impl ColumnType {
             "Array" | "Map" | "Tuple" | "Nested" | "JSON" => BaseType::Nested,
             _ => BaseType::Other,
         };
-        ColumnType { base, is_nullable: false }
+        ColumnType { base, is_nullable: false, is_wrapped: false }
     }
 }
 
@@ -128,7 +131,7 @@ mod tests {
     fn wrappers_and_arguments_are_read() {
         let base = |text| ColumnType::parse(text).base;
         let wrapped = ColumnType::parse("LowCardinality(Nullable(FixedString(2)))");
-        assert_eq!(wrapped, ColumnType { base: BaseType::FixedString(2), is_nullable: true });
+        assert_eq!(wrapped, ColumnType { base: BaseType::FixedString(2), is_nullable: true, is_wrapped: true });
         assert_eq!(base("SimpleAggregateFunction(sum, UInt64)"), BaseType::Integer(0..=u64::MAX.into()));
         assert_eq!(base("Int8"), BaseType::Integer(-128..=127));
         assert_eq!([base("Decimal(9, 0)"), base("Decimal(9, 2)")], [BaseType::WholeDecimal, BaseType::Float]);
