@@ -25,6 +25,7 @@ from harness import Chdb, Cluster, FrontEnd, eventually, send
 START, DAY = 1_710_892_800, 86_400
 UTC = datetime.UTC
 ODD_NAME = "a`b'c\"d\\ e.f"
+OWN_TABLES = "SELECT name FROM system.tables WHERE database IN ('web', 'unused', 'millrace') ORDER BY name"
 HOSTS = ["a", "b", "c", ODD_TEXT, "", None]
 
 
@@ -253,7 +254,7 @@ def beside_other_buckets(backend, _share):
         mounts["latest"] = "everywhere"
     for statement in statements:
         execute(backend, statement)
-    before = execute(backend, "SELECT name FROM system.databases")
+    before = execute(backend, OWN_TABLES)
     options = [word for name, table in mounts.items() for word in ("--bucket", f"{name}=clickhouse:web.{table}")]
     read = 'from(bucket: "{}") |> range(start: 0)'.format
     with tempfile.NamedTemporaryFile("w", suffix=".csv") as file:
@@ -284,7 +285,7 @@ def beside_other_buckets(backend, _share):
             assert (
                 'no column "hots"' in front.command("run", "-e", read("hits"), "--tag", "hits:hots", check=False).stderr
             )
-    assert execute(backend, "SELECT name FROM system.databases") == before
+    assert execute(backend, OWN_TABLES) == before
     return "passed"
 
 
@@ -348,10 +349,8 @@ def many_series(backend, _share):
     return "passed"
 
 
-def missing_shard(backend, _share):
+def missing_shard(backend, _kills):
     """It is an error, even for users whose profile would skip it."""
-    if not isinstance(backend, Cluster):
-        return "needs a cluster"
     Table("t", [("ts", "DateTime", None)], [[moment(START)]] * 2).create(backend, "split")
     lax = {"skip_unavailable_shards": 1}
     urls = [add_user(backend, "lax", lax), add_user(backend, "locked", lax | {"readonly": 1})]
@@ -371,4 +370,6 @@ def missing_shard(backend, _share):
     return "passed"
 
 
-CHECKS = [like_files, beside_other_buckets, restricted_user, many_series, missing_shard]
+CHECKS = [like_files, beside_other_buckets, restricted_user, many_series]
+# These kill servers, and so take their turn on a cluster that no other check uses.
+OUTAGES = [missing_shard]

@@ -35,7 +35,7 @@ pub(super) struct Statement<'a> {
     pub data: Option<Bytes>,
     pub settings: Vec<(&'static str, String)>,
     /// If the user may not change all settings, those that may be sent. The others are left out.
-    pub allowed_settings: Option<std::sync::Arc<hashbrown::HashSet<String>>>,
+    pub allowed_settings: Option<Arc<hashbrown::HashSet<String>>>,
     /// The query that it serves, whose timeout and cancellation end it.
     pub query: Option<&'a Context>,
     /// How long one attempt may take before the next address is tried.
