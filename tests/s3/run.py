@@ -151,7 +151,7 @@ class Answers(unittest.TestCase):
         data = table(2_000_000).sort_by("host")
         server.put("data/large.parquet", encoded(pq.write_table, data, compression="none", use_dictionary=["host"]))
         found = query("s3://data/large.parquet", f"{ALL} |> last() |> group() |> count()", "--memory-limit", "32MB")
-        self.assertIn(",8", found.stdout, found.stderr)
+        self.assertEqual(found.stdout, "_value\n8\n", found.stderr)
 
     def test_write_describe_and_the_repl(self):
         self.assertIn("wrote 20000 points", millrace("write", "s3://data/parts", "--bucket", "copy").stderr)
