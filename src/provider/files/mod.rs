@@ -20,10 +20,11 @@ use super::parquet::{self, ColumnRoles, Fields};
 use super::repeats::{RepeatWarning, warning_of_repeats};
 use super::{Loaded, Lookup, Provider, ScanRequest, SeriesSet};
 use crate::codec::read::gather::PointFilter;
+use crate::codec::read::roles::Roles;
 use crate::codec::read::{Format, Input, Options};
 use crate::context::Context;
 use crate::diagnostic::{Error, Result};
-use crate::frame::{Frame, MEASUREMENT};
+use crate::frame::{Frame, MEASUREMENT, Name};
 use crate::time::{Interval, Zone};
 pub(crate) use dataset::Dataset;
 pub(crate) use demo::{DEMO, demo};
@@ -149,16 +150,24 @@ impl MountedFiles {
         else {
             return Ok(None);
         };
-        let Some(roles) = roles.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let Some(mut roles) = roles.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+        // Files may differ in the values that their folders give, which the reader takes from the inputs.
+        let take_folder_tags = |roles: &mut Roles| {
+            let tags = roles.constants.extract_if(.., |(name, value)| &**name != MEASUREMENT && !value.is_empty());
+            tags.map(|(name, _)| name).collect()
+        };
+        let folder_tags: Vec<Vec<Name>> = roles.iter_mut().map(take_folder_tags).collect();
         let first = &roles[0];
         let is_plain = roles.iter().all(|roles| roles == first)
+            && folder_tags.iter().all(|names| *names == folder_tags[0])
             && first.constants.iter().all(|(name, _)| &**name == MEASUREMENT)
             && first.fields.iter().all(|field| field.column.is_some())
             && (!first.is_long() || first.fields.len() == 1);
         let Some(time) = first.time.filter(|_| is_plain) else { return Ok(None) };
         let roles = ColumnRoles {
             time: first.names[time].clone(),
-            tags: first.tags.iter().map(|&column| first.names[column].clone()).collect(),
+            tags: first.tags.iter().map(|&column| first.names[column].clone()).chain(folder_tags[0].clone()).collect(),
+            folder_tags: folder_tags[0].len(),
             fields: first
                 .fields
                 .iter()

@@ -24,6 +24,9 @@ use crate::testing::{folder, run_on};
 
 const ALL: &str = r#"from(bucket: "b") |> range(start: 0, stop: 2100-01-01)"#;
 
+/// A tag without a value makes this go through the general reader, not that of pages.
+const GENERAL: &str = "k=/a.parquet";
+
 /// A store that notes what is fetched.
 struct Recorder {
     client: StoreClient,
@@ -141,6 +144,7 @@ fn every_format_gives_the_answers_of_a_local_file() {
         ("hosts.parquet", &by_host),
         ("times.parquet", &by_time),
         ("folders/site=a/times.parquet", &by_time),
+        (GENERAL, &by_time),
         ("packed.parquet", &gzip(&by_host)),
         ("unnamed", &by_host),
         ("a.arrow", &arrow.into_inner().unwrap()),
@@ -155,7 +159,8 @@ fn every_format_gives_the_answers_of_a_local_file() {
     let store = Recorder::new(files);
     let narrow = r#"from(bucket: "b") |> range(start: 120, stop: 310) |> filter(fn: (r) => r.host == "h1") |> last()"#;
     for (key, _) in files {
-        let pattern = key.split('/').next().unwrap();
+        let pattern = key.split_once('/').map_or(key.to_string(), |(folder, _)| format!("{folder}*"));
+        let pattern = &*pattern;
         for script in [&format!("{ALL} |> sum()"), narrow] {
             let expected = local_answer(files, pattern, script);
             assert_eq!(expected.contains("rror"), *key == "cut.parquet", "{key}: {expected}");
@@ -199,8 +204,7 @@ fn only_the_needed_chunks_are_fetched_and_each_once() {
     let one_host = format!(r#"{ALL} |> filter(fn: (r) => r.host == "h2" and r._field == "y") |> last()"#);
     let one_eighth =
         r#"from(bucket: "b") |> range(start: 800, stop: 900) |> filter(fn: (r) => r._field == "y") |> last()"#;
-    // Files in folders with tags go through the general reader.
-    for key in ["d/a.parquet", "d/site=a/a.parquet"] {
+    for key in ["d/a.parquet", "d/site=a/a.parquet", &format!("d/{GENERAL}")] {
         for (bytes, script) in [(&by_host, &*one_host), (&by_time, one_eighth)] {
             let files: &[(&str, &[u8])] = &[(key, bytes)];
             let (store, chunk) = (Recorder::new(files), bytes.len() / 32);
@@ -290,7 +294,7 @@ fn error_of(engine: &Engine, script: &str) -> crate::Error {
 #[test]
 fn an_object_that_changes_during_a_query_is_an_error() {
     let bytes = parquet(&table(1000, true));
-    for (key, bytes) in [("a.parquet", &bytes), ("k=v/a.parquet", &bytes), ("a.csv", &csv(12_000))] {
+    for (key, bytes) in [("a.parquet", &bytes), (GENERAL, &bytes), ("a.csv", &csv(12_000))] {
         for fetches in 0..2 {
             let store = Recorder::new(&[(key, bytes)]);
             *store.replacement.lock() = Some((fetches, bytes.clone()));
@@ -304,7 +308,7 @@ fn an_object_that_changes_during_a_query_is_an_error() {
 #[test]
 fn a_timeout_stops_the_requests() {
     let bytes = parquet(&table(3000, true));
-    for key in ["a.parquet", "k=v/a.parquet"] {
+    for key in ["a.parquet", GENERAL] {
         let (store, script) = (Recorder::new(&[(key, &bytes)]), format!("{ALL} |> sum()"));
         let mut engine = store.engine("");
         run_on(&engine, &script);

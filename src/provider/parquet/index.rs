@@ -123,13 +123,16 @@ impl Indexer<'_> {
         let read = |(&position, strings)| TagChunk::read(file.chunk(group, position), strings, most, context);
         let chunks: Result<Option<Vec<_>>> = file.tags.iter().zip(&mut self.index.tag_sets.strings).map(read).collect();
         let Some(chunks) = chunks.map_err(|error| file.blame(error))? else { return Ok(()) };
-        let runs: Result<Option<Vec<_>>> = chunks.iter().map(TagChunk::runs).collect();
+        let strings = &mut self.index.tag_sets.strings[file.tags.len()..];
+        let constants: Vec<u32> = file.folder_tags.iter().zip(strings).map(|(value, own)| own.intern(value)).collect();
+        let whole_runs = constants.iter().map(|&code| Ok(Some(vec![TagRun { end: group.rows as u32, code }])));
+        let runs: Result<Option<Vec<_>>> = chunks.iter().map(TagChunk::runs).chain(whole_runs).collect();
         if let Some(runs) = runs.map_err(|error| file.blame(error))?
             && self.add_in_place(file, group, &runs)?
         {
             return Ok(());
         }
-        self.add_interleaved(file, group, chunks)
+        self.add_interleaved(file, group, chunks, &constants)
     }
 
     /// False if the rows must be sorted after all: their runs are too many to remember, or in no order of time.
@@ -166,9 +169,15 @@ impl Indexer<'_> {
         Ok(true)
     }
 
-    fn add_interleaved(&mut self, file: &MountedFile, group: RowGroup, chunks: Vec<TagChunk>) -> Result<()> {
+    fn add_interleaved(
+        &mut self,
+        file: &MountedFile,
+        group: RowGroup,
+        chunks: Vec<TagChunk>,
+        constants: &[u32],
+    ) -> Result<()> {
         let (mut turns, mut row) = (Vec::<Turn>::new(), 0);
-        let numbered = self.index.tag_sets.number_rows(group.rows, &chunks, self.most_tag_sets, |ids| {
+        let numbered = self.index.tag_sets.number_rows(group.rows, (&chunks, constants), self.most_tag_sets, |ids| {
             match turns.last_mut() {
                 Some(last) if last.ids.end == ids.start => last.ids.end = ids.end,
                 _ => turns.push(Turn { row, ids: ids.clone() }),
@@ -177,10 +186,6 @@ impl Indexer<'_> {
         });
         numbered.map_err(|error| file.blame(error))?;
         drop(chunks);
-        // A file without tags has no pages to number.
-        if file.tags.is_empty() {
-            turns.extend((0..group.rows as u32).map(|row| Turn { row, ids: 0..1 }));
-        }
         if self.is_overfull() {
             return Ok(());
         }

@@ -42,6 +42,8 @@ pub(crate) struct ColumnRoles {
     pub time: Name,
     /// The columns that tell series apart, with `_field` and `_measurement` if the file has them.
     pub tags: Vec<Name>,
+    /// How many of the `tags`, at their end, are no columns but come from the names of each file's folders.
+    pub folder_tags: usize,
     pub fields: Fields,
     /// The measurement, if no column gives it.
     pub measurement: Option<Name>,
@@ -94,6 +96,8 @@ struct MountedFile {
     name: String,
     parquet: ParquetFile,
     tags: Vec<usize>,
+    /// The values of the tags that follow those.
+    folder_tags: Vec<Name>,
     /// The time column, and then the fields.
     numbers: Vec<NumberColumn>,
 }
@@ -126,13 +130,22 @@ impl MountedFile {
     fn open(input: &Input, roles: &ColumnRoles, context: &Context) -> Result<Option<MountedFile>> {
         let parquet = ParquetFile::open(input.positioned(context)?).map_err(|error| error.context(&input.name))?;
         let fields = if let Fields::Wide(names) = &roles.fields { &names[..] } else { &[VALUE.into()] };
-        let tags = roles.tags.iter().map(|name| parquet.text_column(name)).collect::<Option<Vec<_>>>();
+        let (stored, of_folders) = roles.tags.split_at(roles.tags.len() - roles.folder_tags);
+        let tags = stored.iter().map(|name| parquet.text_column(name)).collect::<Option<Vec<_>>>();
+        let value = |name: &Name| input.tags.iter().find(|tag| tag.0 == *name).map(|tag| tag.1.clone());
+        let Some(folder_tags) = of_folders.iter().map(value).collect() else { return Ok(None) };
         let numbers = [&roles.time].into_iter().chain(fields).map(|name| NumberColumn::find(&parquet, name));
         let has_one_time = |numbers: &Vec<NumberColumn>| {
             numbers.iter().enumerate().all(|(at, column)| (column.ty == Type::Time) == (at == TIMES))
         };
         let numbers = numbers.collect::<Option<Vec<_>>>().filter(has_one_time);
-        Ok(tags.zip(numbers).map(|(tags, numbers)| MountedFile { name: input.name.clone(), parquet, tags, numbers }))
+        Ok(tags.zip(numbers).map(|(tags, numbers)| MountedFile {
+            name: input.name.clone(),
+            parquet,
+            tags,
+            folder_tags,
+            numbers,
+        }))
     }
 
     fn chunk(&self, group: RowGroup, position: usize) -> ColumnChunk<'_> {
@@ -189,7 +202,10 @@ impl ParquetFiles {
                 let (extent, is_bounded) = file.parquet.time_extent(number, time.position, time.scale);
                 let may_hold = |(name, values): &(Name, Vec<Name>)| {
                     let tag = self.roles.tags.iter().position(|tag| tag == name);
-                    tag.is_none_or(|tag| file.parquet.may_hold(number, file.tags[tag], values))
+                    tag.is_none_or(|tag| match file.tags.get(tag) {
+                        Some(&position) => file.parquet.may_hold(number, position, values),
+                        None => values.contains(&file.folder_tags[tag - file.tags.len()]),
+                    })
                 };
                 let wanted = extent.intersect(request.range);
                 if meta.num_rows() > 0 && !wanted.is_empty() && lookups.iter().all(may_hold) {

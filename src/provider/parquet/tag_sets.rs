@@ -46,15 +46,24 @@ impl TagSets {
     }
 
     /// Passes the numbers of all rows to `visit`, some consecutive ones at a time. It stops early once there are more
-    /// than `most` sets.
+    /// than `most` sets. The first tags are in `chunks`, and the others have the codes `constants` in every row.
     pub(crate) fn number_rows(
         &mut self,
         rows: usize,
-        chunks: &[TagChunk],
+        (chunks, constants): (&[TagChunk], &[u32]),
         most: usize,
         mut visit: impl FnMut(Range<u32>),
     ) -> Result<()> {
         self.fit();
+        if chunks.is_empty() {
+            let id = self.numbering.number(|tag| constants[tag]);
+            (0..rows).for_each(|_| visit(id..id + 1));
+            return Ok(());
+        }
+        let mut constant_bits = vec![0; self.numbering.width()];
+        for (field, &code) in self.numbering.fields().iter().skip(chunks.len()).zip(constants) {
+            constant_bits[field.word] |= u64::from(code) << field.shift;
+        }
         let mut columns: Vec<_> = chunks
             .iter()
             .zip(self.numbering.fields())
@@ -75,9 +84,9 @@ impl TagSets {
             if done == rows || self.count() > most {
                 break;
             }
-            for words in &mut words {
+            for (words, &bits) in words.iter_mut().zip(&constant_bits) {
                 words.drain(..complete);
-                words.resize(words.len().max(pages.next_rows()), 0);
+                words.resize(words.len().max(pages.next_rows()), bits);
             }
             pages.add_next(&mut words[*word][..pages.next_rows()])?;
         }

@@ -66,7 +66,7 @@ pub(crate) fn open(paths: &[PathBuf], roles: &ColumnRoles) -> crate::Result<Opti
 }
 
 fn layout(fields: Fields) -> ColumnRoles {
-    ColumnRoles { time: "_time".into(), tags: TAGS.map(Into::into).into(), fields, measurement: None }
+    ColumnRoles { time: "_time".into(), tags: TAGS.map(Into::into).into(), folder_tags: 0, fields, measurement: None }
 }
 
 #[test]
@@ -89,6 +89,40 @@ fn pages_give_the_series_that_were_written() {
             engine.mount("memory", source(&series));
             let answer = |bucket| run_on(engine, &format!("from(bucket: \"{bucket}\") |> {query}"));
             assert_eq!(answer("file"), answer("memory"), "seed {seed}: {query}");
+        }
+    }
+}
+
+#[test]
+fn tags_from_folders_give_the_series_that_columns_would() {
+    let (folder, context) = (tempfile::tempdir().unwrap(), Context::new(Resources::new(1).unwrap(), Cancel::default()));
+    let mut engines = [engine(1 << 16, 1, true), engine(2, 2, true)];
+    engines[1].resources.working_limit = Some(4 << 10);
+    let queries = [
+        "range(start: 0, stop: 40)",
+        r#"range(start: 7, stop: 31) |> filter(fn: (r) => r._field == "b" and r.host != "h2")"#,
+        r#"range(start: 0, stop: 40) |> filter(fn: (r) => r.rack == "r1") |> group() |> count()"#,
+    ];
+    for seed in 0..24 {
+        let (random, stored) = (&mut Rng::with_seed(seed), seed as usize % TAGS.len());
+        let mut series = random_series(random);
+        series.retain(|series| series.tags.len() == TAGS.len());
+        series.sort_by(|a, b| a.tags[stored..].cmp(&b.tags[stored..]));
+        let save = |(number, own): (usize, &[Series])| {
+            let path = folder.path().join(format!("{seed}-{number}.parquet"));
+            write_tags(own, &TAGS[..stored], &path, random);
+            let tags = own[0].tags[stored..].iter().map(|(name, value)| ((*name).into(), value.as_str().into()));
+            Input::open(&path, &Options::default(), &context).unwrap().with_tags(tags.collect())
+        };
+        let inputs: Vec<_> =
+            series.chunk_by(|a, b| a.tags[stored..] == b.tags[stored..]).enumerate().map(save).collect();
+        let roles = ColumnRoles { folder_tags: TAGS.len() - stored, ..layout(Fields::Long) };
+        let files = super::open(&inputs, &roles, &context).unwrap().unwrap();
+        for (engine, query) in engines.iter().flat_map(|engine| queries.map(|query| (engine, query))) {
+            engine.mount("files", files.clone());
+            engine.mount("memory", source(&series));
+            let answer = |bucket| run_on(engine, &format!("from(bucket: \"{bucket}\") |> {query}"));
+            assert_eq!(answer("files"), answer("memory"), "seed {seed}: {query}");
         }
     }
 }

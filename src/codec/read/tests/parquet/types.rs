@@ -197,8 +197,13 @@ fn is_read_by_page(batch: &RecordBatch, bytes: &[u8]) -> bool {
         let fields = batch.schema_ref().fields().iter().skip(1).filter(|it| is_text(it.data_type()) == are_tags);
         fields.map(|field| field.name().as_str().into()).collect()
     };
-    let layout =
-        ColumnRoles { time: "time".into(), tags: names(true), fields: Fields::Wide(names(false)), measurement: None };
+    let layout = ColumnRoles {
+        time: "time".into(),
+        tags: names(true),
+        folder_tags: 0,
+        fields: Fields::Wide(names(false)),
+        measurement: None,
+    };
     open(&[super::super::folder(&[("a", bytes)]).path().join("a")], &layout).unwrap().is_some()
 }
 
