@@ -27,7 +27,7 @@ pub(crate) use explain::{Measurement, Measurements, explain_dot, explain_text};
 pub(crate) use layout::Layout;
 pub(crate) use lookup::{LookupRows, lookup_rows};
 pub(crate) use op::*;
-pub(crate) use promql::{AcrossSeries, GroupFunction, OverTime, RangeFunction, StepParameter, StepTimes};
+pub(crate) use promql::{AcrossSeries, GroupFunction, OverTime, RangeFunction, StepParameter, StepTimes, seconds};
 pub(crate) use properties::KeyChange;
 pub(crate) use reach::TimeReach;
 pub(crate) use rules::{HELPER_KERNELS, Rules, USE_SUMMARIES, optimize, rebuild};

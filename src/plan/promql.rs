@@ -7,6 +7,12 @@ use std::sync::Arc;
 
 use crate::expr::Expr;
 use crate::frame::{FIELD, MEASUREMENT, Names, START, STOP};
+use crate::time::{Interval, MILLISECOND};
+
+/// A time or a duration in seconds, to the millisecond.
+pub(crate) fn seconds(nanos: i64) -> f64 {
+    (nanos / MILLISECOND) as f64 / 1e3
+}
 
 /// The times at which a query is evaluated: `start`, and every `step` nanoseconds after it up to and including `end`.
 #[derive(Clone, Copy, Debug)]
@@ -47,9 +53,16 @@ pub(crate) struct OverTime {
     pub range: i64,
     /// The function's other arguments, in the order that PromQL has them.
     pub parameters: Vec<StepParameter>,
+    /// Whether it passes on the weights of rows that a provider has computed, for the aggregation after it.
+    pub keeps_weights: bool,
 }
 
 impl OverTime {
+    /// The times from the start of its first window to the end of its steps.
+    pub(crate) fn covered_times(&self) -> Option<Interval> {
+        Some(Interval { start: self.steps.start.checked_sub(self.range - 1)?, stop: self.steps.end.checked_add(1)? })
+    }
+
     /// The key columns that it drops. Series that differ only in them merge, unless they have a value at one step.
     pub(crate) fn dropped_keys(&self) -> &'static [&'static str] {
         match self.function {
@@ -99,6 +112,11 @@ pub(crate) enum RangeFunction {
 }
 
 impl RangeFunction {
+    /// Whether a staleness marker hides the samples before it.
+    pub(crate) fn sees_staleness(self) -> bool {
+        matches!(self, RangeFunction::Latest | RangeFunction::TimeOfLatest)
+    }
+
     /// Its name in PromQL, if it has one.
     pub(crate) fn name(self) -> &'static str {
         match self {

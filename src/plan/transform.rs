@@ -53,6 +53,8 @@ pub(crate) struct Transform {
     pub row_effects: Effects,
     /// How far it moves the stream's bounds.
     pub shift: Duration,
+    /// Whether all that it does is add a constant to some columns of times.
+    pub only_shifts_times: bool,
     /// A column of times that it rounds down, and the unit.
     pub rounds: Option<(Name, Duration)>,
     /// Gets whole tables from each input. Tables that agree on the stable key columns arrive in one call.
@@ -79,6 +81,7 @@ impl Transform {
             has_effect: false,
             row_effects: Effects::empty(),
             shift: Duration::ZERO,
+            only_shifts_times: false,
             rounds: None,
             run: Box::new(run),
             large_data: LargeData::WholeInput,

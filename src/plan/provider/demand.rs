@@ -2,7 +2,7 @@
 //!
 //! Invariant: the steps stay in the plan, so a provider that gives every row all the same is right too.
 
-use crate::plan::Reducer;
+use crate::plan::{AcrossSeries, OverTime, Reducer};
 use crate::time::Windows;
 
 /// A column of integers that says how many rows each row stands for. No column from a script or a file is named like
@@ -22,6 +22,19 @@ pub(crate) enum Demand {
     /// window. For a selector it is the row that would be picked. Otherwise it has the time of the first and their sum,
     /// and in [`WEIGHT`] their number for a count, or that of their values for a mean.
     Aggregate { reducer: Reducer, windows: Option<Windows> },
+    /// Enough for a range function of PromQL.
+    Steps(StepDemand),
+}
+
+/// The PromQL functions that a scan's rows go to. The scan's range is [`OverTime::covered_times`].
+///
+/// Instead of its samples, a series may have the results of `over_time` as floats. A [`WEIGHT`] of 1 marks them as such.
+#[derive(Clone)]
+pub(crate) struct StepDemand {
+    pub over_time: OverTime,
+    /// An aggregation of those results. Unless any series merge when `over_time` drops key columns, one may then stand
+    /// for others of its group: the aggregation gets the same from [`WEIGHT`] series with its value as from theirs.
+    pub across: Option<AcrossSeries>,
 }
 
 /// The first or last rows of a series.
@@ -44,7 +57,7 @@ impl Demand {
         match self {
             Demand::Any => Some(Edge { rows: 1, from_end: false, skips_nulls: false }),
             Demand::Edge(edge) => Some(*edge),
-            Demand::All | Demand::Aggregate { .. } => None,
+            Demand::All | Demand::Aggregate { .. } | Demand::Steps(_) => None,
         }
     }
 
@@ -52,6 +65,10 @@ impl Demand {
     pub(crate) fn describe(&self) -> Option<String> {
         match self {
             Demand::All => None,
+            Demand::Steps(StepDemand { over_time, across }) => {
+                let across = across.as_ref().map(|across| format!("{} of ", across.function.name()));
+                Some(format!("{}{} at each step", across.unwrap_or_default(), over_time.function.name()))
+            }
             Demand::Any => Some("only whether there are rows".into()),
             Demand::Edge(Edge { rows, from_end, skips_nulls }) => {
                 let end = if *from_end { "last" } else { "first" };

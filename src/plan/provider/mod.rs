@@ -12,7 +12,7 @@ use super::{Plan, Scan};
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::frame::Frame;
-pub(crate) use demand::{Demand, Edge, WEIGHT};
+pub(crate) use demand::{Demand, Edge, StepDemand, WEIGHT};
 pub(crate) use remote::{Remote, RemoteQuery};
 pub(crate) use scan::{ScanRequest, SeriesSet};
 pub(crate) use writer::{BucketWriter, StagedWrite, StagedWrites, WriteRequest, Written};
@@ -52,6 +52,11 @@ pub(crate) trait Provider: Send + Sync {
 
     /// Whether a scan can gain from [`ScanRequest::demand`]. Otherwise it is always asked for all rows.
     fn keeps_summaries(&self) -> bool {
+        false
+    }
+
+    /// Whether a scan may be able to meet `demand`. Otherwise it is never asked to.
+    fn computes_steps(&self, _demand: &StepDemand) -> bool {
         false
     }
 

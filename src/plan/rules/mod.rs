@@ -5,6 +5,7 @@ mod pruning;
 mod pushdown;
 mod remote;
 mod sorts;
+mod steps;
 mod summaries;
 
 use std::sync::Arc;

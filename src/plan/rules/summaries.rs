@@ -1,6 +1,7 @@
 //! Tells a scan which aggregate or limit its rows go to, so that its provider can answer from summaries and skip blocks.
 
 use super::SharedNodes;
+use super::steps::demand_steps;
 use crate::frame::{START, STOP, TIME, VALUE};
 use crate::plan::provider::{Demand, Edge, WEIGHT};
 use crate::plan::{Aggregate, Group, Op, Plan, Reducer, Scan, Window};
@@ -10,6 +11,7 @@ pub(crate) fn use_summaries(node: &Plan, shared: &SharedNodes) -> Option<Plan> {
     let (mut groups, mut windows): (Vec<&Group>, Vec<&Window>) = match &node.op {
         Op::Aggregate(aggregate) => (aggregate.group.iter().collect(), aggregate.window.iter().collect()),
         Op::Limit(_) => (Vec::new(), Vec::new()),
+        Op::OverTime(_) | Op::AcrossSeries(_) => return demand_steps(node, shared),
         _ => return None,
     };
     let mut steps = vec![node];

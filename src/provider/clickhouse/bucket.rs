@@ -170,6 +170,10 @@ impl ListedPoints for BucketPoints {
         }
     }
 
+    fn shard_count(&self) -> usize {
+        self.tables.shard_count()
+    }
+
     fn client(&self) -> &Client {
         &self.tables.client
     }

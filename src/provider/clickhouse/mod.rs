@@ -5,6 +5,7 @@
 //! | Job | Modules, from the caller down |
 //! |---|---|
 //! | Read | `scan`, `series`, `fetch`, `select`, `relation`, `sql` |
+//! | PromQL's functions | `promql` |
 //! | What is read | `source`, `bucket`, `existing` |
 //! | Write | `writer`, `field_types`, `staged`, `insert`, `known`, `replication`, `clock` |
 //! | Delete | `delete`, `sweep` |
@@ -24,6 +25,7 @@ mod ids;
 mod insert;
 mod known;
 mod native;
+mod promql;
 mod records;
 mod relation;
 mod replication;

@@ -17,7 +17,6 @@ pub(super) struct Relation {
     pub from: String,
     /// The same as each shard must name it to get only its own rows, if all the fields of a tag set lie on one shard.
     /// On a single server it equals `from`. Without it, nothing is joined.
-    #[allow(dead_code, reason = "joins are not pushed down yet")]
     pub shard_from: Option<String>,
     /// What follows `WHERE`, such that `AND` can follow it.
     pub filter: String,
@@ -53,7 +52,6 @@ impl Relation {
 
     /// An expression for the number that `group_of` gives a row's series, or [`NO_GROUP`] if it is not one of `series`.
     /// It takes about 27 bytes for each series. There is none in the unlikely case that it would confuse two of them.
-    #[cfg_attr(not(test), allow(dead_code, reason = "grouped aggregates are not pushed down yet"))]
     pub(super) fn group_number(&self, group_of: impl Fn(&SeriesId) -> u32) -> Option<String> {
         let mut seen = HashSet::new();
         let keys = || self.series.iter().map(|id| id.field.0 ^ id.tags_high);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::fetch::{FetchedRows, RowShape, SeriesSelect};
 use super::ids::SeriesId;
+use super::promql;
 use super::relation::Relation;
 use super::select::PointSelect;
 use super::series::RemoteSeries;
@@ -13,7 +14,7 @@ use crate::frame::{Type, VALUE};
 use crate::plan::Scan;
 use crate::points::KeyGroup;
 use crate::provider::mixed::{PointProbes, open_mixed};
-use crate::provider::{Demand, Provider, ScanRequest, SeriesSet};
+use crate::provider::{Demand, Provider, ScanRequest, SeriesSet, StepDemand};
 
 struct SourceProvider {
     source: Arc<dyn PointSource>,
@@ -76,6 +77,11 @@ impl Provider for SourceProvider {
             some_time: &|series| Ok(listing.probe([series].into_iter(), request)?.size(0).map(|it| it.1.start)),
         };
         open_mixed(self.source.name(), listing.groups.clone(), request, probes, &|groups, request| {
+            if let Demand::Steps(demand) = &request.demand
+                && let Some(computed) = promql::open(demand, &listing, &groups, &request.context)?
+            {
+                return Ok(Arc::new(computed));
+            }
             let selects = listing.selects(listing.typed_ids(&groups), request);
             Ok(Arc::new(RemoteSeries::new(&listing, groups, selects, RowShape::of(request), &request.context)))
         })
@@ -89,10 +95,18 @@ impl Provider for SourceProvider {
         true
     }
 
+    fn computes_steps(&self, demand: &StepDemand) -> bool {
+        promql::can_meet(demand)
+    }
+
     fn describe_scan(&self, scan: &Scan) -> Option<String> {
         let (series, relation) = self.source.example(scan);
         let points =
             PointSelect { relation: &relation, needs_value: scan.columns.contains(VALUE), demand: &scan.demand };
-        Some(format!("in ClickHouse: {series}; then, for floats: {}", points.sql()))
+        let computed = match &scan.demand {
+            Demand::Steps(demand) => promql::describe(demand, &relation),
+            _ => None,
+        };
+        Some(format!("in ClickHouse: {series}; then, for floats: {}", computed.unwrap_or_else(|| points.sql())))
     }
 }

@@ -51,6 +51,11 @@ pub(super) trait ListedPoints: Send + Sync {
     /// series of one field must give a single relation, or they cannot be joined.
     fn relations(&self, series: &[SeriesId], range: Interval) -> Vec<Relation>;
 
+    /// Among how many shards the series are divided, where each lies on just one.
+    fn shard_count(&self) -> usize {
+        1
+    }
+
     /// Where statements go.
     fn client(&self) -> &Client;
 

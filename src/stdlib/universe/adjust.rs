@@ -33,7 +33,7 @@ pub(crate) fn builtins() -> Vec<Builtin> {
                     0 => Ok(times.iter().map(|time| time.saturating_add(shift.nanos)).collect()),
                     _ => Ok(times.iter().map(|&time| shift.add_to(time)).collect()),
                 });
-                call.then(Transform { shift, ..moved.detail(shift) })
+                call.then(Transform { shift, only_shifts_times: shift.months == 0, ..moved.detail(shift) })
             },
         ),
         Builtin::new(

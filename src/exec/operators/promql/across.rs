@@ -21,8 +21,9 @@ use crate::exec::operators::operator_for;
 use crate::exec::step::Step;
 use crate::exec::stream::Stream;
 use crate::frame::accumulator::Accumulator;
-use crate::frame::{Chunks, Frame, Names, TIME, VALUE, float_order, offsets_of};
+use crate::frame::{Cell, Chunks, Frame, Names, TIME, VALUE, float_order, offsets_of};
 use crate::plan::{AcrossSeries, GroupFunction, Op, StepParameter, Transform};
+use crate::provider::WEIGHT;
 
 /// The columns that hold the fields of an accumulator's state. No label is named like them.
 const STATE_COLUMNS: [&str; 4] = [VALUE, "\0second", "\0third", "\0fourth"];
@@ -117,6 +118,29 @@ fn merge_group<'a, A: Accumulator, I: Iterator<Item = A::State>>(
     (times, states)
 }
 
+/// The states of some rows of a series among `frames`. A row stands for as many series as its [`WEIGHT`] says, or for one.
+fn weighted_states<'a, A: Accumulator<Value = f64>>(
+    frames: &'a [Frame],
+    series: SeriesView<'a>,
+    rows: Range<usize>,
+) -> impl Iterator<Item = A::State> + use<'a, A> {
+    let frame = &frames[series.at.frame as usize];
+    let (weights, first) = (frame.column(WEIGHT), frame.range(series.at.table as usize).start);
+    rows.map(move |row| match weights.map(|weights| weights.array.cell(first + row)) {
+        Some(Cell::Int(weight)) => repeated::<A>(A::of(series.values[row]), weight),
+        _ => A::of(series.values[row]),
+    })
+}
+
+/// The state of `count` copies of the values that `state` stands for.
+fn repeated<A: Accumulator>(state: A::State, count: i64) -> A::State {
+    if count <= 1 {
+        return state;
+    }
+    let pairs = repeated::<A>(A::merge(state, state), count / 2);
+    if count % 2 == 1 { A::merge(pairs, state) } else { pairs }
+}
+
 /// An aggregation whose partial aggregate is the state of `A` at each step.
 struct Accumulated<A>(PhantomData<fn() -> A>);
 
@@ -129,9 +153,13 @@ impl<A: FloatAccumulator> Accumulated<A> {
 impl<A: FloatAccumulator> TwoStages for Accumulated<A> {
     fn partial(&self, series: &[Frame], labels: &Names, context: &Context) -> Result<Vec<Frame>> {
         let mut output = SeriesBuilder::default();
+        let has_weights = series.iter().any(|frame| frame.column(WEIGHT).is_some());
         for members in groups(series, labels) {
-            let (times, states) =
-                merge_group::<A, _>(&members, |series, rows| series.values[rows].iter().copied().map(A::of));
+            let (times, states) = if has_weights {
+                merge_group::<A, _>(&members, |member, rows| weighted_states::<A>(series, *member, rows))
+            } else {
+                merge_group::<A, _>(&members, |member, rows| member.values[rows].iter().copied().map(A::of))
+            };
             output.times.extend(times);
             states.iter().for_each(|state| output.values.extend(state.as_ref()));
             output.close(members[0].at);

@@ -1,12 +1,8 @@
 //! Arithmetic that the kernels share with the package `internal/promql`.
 
 use crate::frame::float_order;
-use crate::time::{MILLISECOND, SECOND};
-
-/// A time or a duration in seconds, to the millisecond.
-pub(crate) fn seconds(nanos: i64) -> f64 {
-    (nanos / MILLISECOND) as f64 / 1e3
-}
+pub(crate) use crate::plan::seconds;
+use crate::time::SECOND;
 
 /// The seconds from one time to another.
 pub(crate) fn seconds_between(earlier: i64, later: i64) -> f64 {

@@ -1,5 +1,5 @@
 //! Runs a range function on each series. One that is too long for memory goes through in pieces, of which only the
-//! samples that later steps need are held.
+//! samples that later steps need are held. Rows that have a [`WEIGHT`] are a provider's own results, and are passed on.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::range_functions::compute;
 use super::series::{narrowed, series_of, with_floats, without_nulls};
 use super::spill::apply_by_group;
 use super::steps::parameter_at;
-use super::windows::{Requirement, StepWindows};
+use super::windows::StepWindows;
 use crate::context::{Context, POINT_BYTES};
 use crate::diagnostic::Result;
 use crate::exec::operator::{Operator, Strategy};
@@ -19,6 +19,7 @@ use crate::frame::{
     Array, Chunks, Column, Frame, Names, TIME, TableMap, VALUE, concat_pieces, generate_chunks, map_tables,
 };
 use crate::plan::{OverTime, StepTimes};
+use crate::provider::WEIGHT;
 
 /// An [`OverTime`], with what is known once its input is.
 pub(crate) struct OverTimeOperator {
@@ -131,15 +132,25 @@ fn samples_of(spec: &OverTime, frame: &Frame) -> Result<Option<Frame>> {
         return Ok(None);
     }
     let frame = with_floats(frame)?;
-    let sees_nulls = Requirement::of(spec.function) == Requirement::NotStale;
-    Ok(Some(if sees_nulls { frame } else { without_nulls(&frame, VALUE) }))
+    Ok(Some(if spec.function.sees_staleness() { frame } else { without_nulls(&frame, VALUE) }))
+}
+
+/// Whether its rows are results already, which a provider has given for a [`crate::provider::StepDemand`].
+fn is_evaluated(frame: &Frame) -> bool {
+    frame.column(WEIGHT).is_some()
+}
+
+fn passed_on(spec: &OverTime, evaluated: Frame) -> Frame {
+    evaluated.retain_columns(|column| spec.keeps_weights || &*column.name != WEIGHT)
 }
 
 /// The function of whole tables, under their full keys.
 fn evaluate_tables(spec: &OverTime, frames: Vec<Frame>, context: &Context) -> Result<Vec<Frame>> {
-    let evaluate_frame = |frame: Frame| match samples_of(spec, &frame)? {
-        Some(samples) => evaluate(spec, samples, context),
-        None => Ok(Vec::new()),
+    let evaluate_frame = |frame: Frame| {
+        if is_evaluated(&frame) {
+            return Ok(vec![passed_on(spec, frame)]);
+        }
+        samples_of(spec, &frame)?.map_or(Ok(Vec::new()), |samples| evaluate(spec, samples, context))
     };
     Ok(context.parallel(frames, evaluate_frame)?.concat())
 }
@@ -173,6 +184,12 @@ fn evaluate(spec: &OverTime, samples: Frame, context: &Context) -> Result<Vec<Fr
 
 /// The function of one table that comes in `pieces`, under its full key.
 fn evaluate_pieces(spec: &OverTime, pieces: Chunks, context: &Context) -> Chunks {
+    let mut pieces = pieces.peekable();
+    if matches!(pieces.peek(), Some(Ok(first)) if is_evaluated(first)) {
+        let spec = spec.clone();
+        return Box::new(pieces.map(move |piece| Ok(passed_on(&spec, piece?))));
+    }
+    let pieces = Box::new(pieces);
     let mut series =
         LongSeries { spec: spec.clone(), pieces, carried: None, is_finished: false, context: context.clone() };
     generate_chunks(move || if series.is_finished { Ok(None) } else { series.advance().map(Some) })

@@ -6,6 +6,7 @@ use crate::frame::{
     Array, Chunks, Column, Data, Frame, KeyEquality, Names, Ranks, Role, TIME, TableRef, VALUE, map_chunks, regroup,
 };
 use crate::plan::KeyChange;
+use crate::provider::WEIGHT;
 
 /// Keys stay, and columns outside them may join them.
 pub(crate) const RELABELLED: KeyChange = KeyChange { stable: Names::ALL, rewritten: Names::NONE, added: Names::ALL };
@@ -19,7 +20,7 @@ pub(crate) struct SeriesView<'a> {
 }
 
 fn is_label(column: &Column) -> bool {
-    ![TIME, VALUE].contains(&&*column.name)
+    ![TIME, VALUE, WEIGHT].contains(&&*column.name)
 }
 
 /// The same rows with `_time` and a float `_value` in each, and without those that lack a time.

@@ -21,7 +21,7 @@ impl Requirement {
     pub(crate) fn of(function: RangeFunction) -> Requirement {
         use RangeFunction::*;
         match function {
-            Latest | TimeOfLatest => Requirement::NotStale,
+            _ if function.sees_staleness() => Requirement::NotStale,
             Deriv | PredictLinear | DoubleExponentialSmoothing => Requirement::TwoSamples,
             Rate | Increase | Delta => Requirement::TwoTimes,
             Irate | Idelta => Requirement::LastTwoTimes,

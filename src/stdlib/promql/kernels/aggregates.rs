@@ -75,7 +75,7 @@ fn over_time(call: &Call, function: RangeFunction, parameters: &[&str]) -> Resul
     let span: Duration = call.get("span")?;
     let range @ 1.. = span.approximate() else { bail!("the span must be longer than zero") };
     let parameters = parameters.iter().map(|name| step_parameter(call, name)).collect::<Result<_>>()?;
-    let spec = OverTime { function, steps: step_times(call, range)?, range, parameters };
+    let spec = OverTime { function, steps: step_times(call, range)?, range, parameters, keeps_weights: false };
     let by_time = Op::Sort(Sort { columns: vec![TIME.into()], descending: false, satisfied: false });
     call.node(Op::OverTime(spec), vec![Node::new(by_time, vec![call.input()?], call.site)?])
 }
