@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import promql_peers as peers
-from answers import STALE, varint
+from answers import STALE, write_request
 
 # The samples span the start of a week, where ClickHouse begins another partition.
 START, LENGTH = 2829 * 604_800 - 1500, 3600
@@ -23,16 +23,10 @@ AGGREGATIONS = ["sum", "avg", "count", "min", "max", "group"]
 def remote_write(series):
     """Prometheus's message for pairs of labels and samples. A sample is milliseconds and a float, or None if stale."""
 
-    def field(number, data):
-        return bytes([number << 3 | 2]) + varint(len(data)) + data
+    def encoded(samples):
+        return [(time * 10**6, STALE if value is None else struct.pack("<d", value)) for time, value in samples]
 
-    def encoded(labels, samples):
-        names = [field(1, field(1, name.encode()) + field(2, text.encode())) for name, text in sorted(labels.items())]
-        values = [(time, STALE if value is None else struct.pack("<d", value)) for time, value in samples]
-        return field(1, b"".join(names + [field(2, b"\x09" + bits + b"\x10" + varint(time)) for time, bits in values]))
-
-    message = b"".join(encoded(*one) for one in series)
-    return varint(len(message)) + b"\xfc" + struct.pack("<I", len(message) - 1) + message
+    return write_request([(labels, encoded(samples)) for labels, samples in series])
 
 
 def awkward_times(rng):
@@ -72,6 +66,8 @@ def fill(servers, bucket, rng):
         # A running total of its falls would lose the small ones.
         spike = [((START + time) * 1000, time % 330 + 0.5 if time else 1e18) for time in range(0, 900, 10)]
         series += [({"__name__": "spike"}, spike)]
+        swings = [((START + 10 * at) * 1000, [1e15, 0.01, -1e15, 0.3, 0.7][at % 5]) for at in range(90)]
+        series += [({"__name__": "swings"}, swings)]
         for server in servers:
             assert server.call("POST", f"/prom/{bucket}/api/v1/write", remote_write(series))[0] == 204
             assert server.write(bucket, "\n".join(lines))[0] == 204
@@ -115,6 +111,7 @@ def promql_answers(store, fronts, share):
         fill((store[0], fronts[0]), bucket, rng)
         cases = [(bucket, *random_query(rng)) for _ in range(math.ceil(1000 * share))]
         fixed = ["avg(huge)", "avg_over_time(huge[5m])", 'sum(rate({__name__=~"total|gauge"}[5m]))', "sum(text)"]
+        fixed += ["sum_over_time(swings[100s])", "avg_over_time(swings[50s])"]
         fixed += ["increase(spike[5m])", "sum_over_time(spike[5m])", "group(rate(total[1m]))", "count(delta(wild[5m]))"]
         cases += [(bucket, query, START, START + 900, 60) for query in fixed]
         with ThreadPoolExecutor(4) as pool:

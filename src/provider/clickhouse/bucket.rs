@@ -171,7 +171,7 @@ impl ListedPoints for BucketPoints {
     }
 
     fn shard_count(&self) -> usize {
-        self.tables.shard_count()
+        self.tables.shards.len()
     }
 
     fn client(&self) -> &Client {

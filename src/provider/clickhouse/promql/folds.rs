@@ -8,8 +8,9 @@ use super::super::relation::Relation;
 use super::super::sql::list;
 use super::grid::{SERIES, WindowGrid, select_by_series};
 
-/// Dividing values by this keeps their sum from overflowing. A plain constant would be moved out of the sum.
-const SCALE: &str = "materialize(4294967296)";
+/// Sums are kept in two parts: whole multiples of this power of two, which add up exactly and do not overflow, and the
+/// rest. So large values that cancel do not swallow small ones, much as in the kernels' compensated sums.
+const UNIT: u32 = 1 << 20;
 
 /// A function of some floats.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,9 +78,10 @@ impl FoldedRows {
         let mut parts = vec![("toFloat64(count())".to_string(), Merge::Add)];
         match self.fold {
             Fold::Count | Fold::Present => {}
-            Fold::Sum => parts.push((format!("sum({value})"), Merge::Add)),
-            Fold::Avg => {
-                parts.extend([format!("sum({value})"), format!("sum({value} / {SCALE})")].map(|it| (it, Merge::Add)));
+            Fold::Sum | Fold::Avg => {
+                let units = format!("round({value} / {UNIT})");
+                let rest = format!("if(isFinite({value}), {value} - {units} * {UNIT}, 0)");
+                parts.extend([units, rest].map(|addend| (format!("sum({addend})"), Merge::Add)));
             }
             Fold::Min => parts.push((extreme("min"), Merge::Least)),
             Fold::Max => parts.push((extreme("max"), Merge::Greatest)),
@@ -92,12 +94,12 @@ impl FoldedRows {
 
     /// The result, from expressions for the `parts`.
     fn finish(&self, parts: &[String]) -> String {
-        match (self.fold, parts) {
-            (Fold::Present, [count, ..]) => format!("toFloat64({count} > 0)"),
-            (Fold::Avg, [count, sum, scaled, ..]) => {
-                format!("if(isFinite({sum}), {sum} / {count}, {scaled} / {count} * {SCALE})")
-            }
-            (Fold::Count, _) => parts[0].clone(),
+        let sum = || format!("({} * {UNIT} + {})", parts[1], parts[2]);
+        match self.fold {
+            Fold::Present => format!("toFloat64({} > 0)", parts[0]),
+            Fold::Sum => sum(),
+            Fold::Avg => format!("if(isFinite({0}), {0} / {1}, {2} / {1} * {UNIT})", sum(), parts[0], parts[1]),
+            Fold::Count => parts[0].clone(),
             _ => parts[1].clone(),
         }
     }
