@@ -57,7 +57,7 @@ impl Host for EngineHost {
     }
 
     fn drain(&self, stream: &Plan, rules: &Rules, context: &Context) -> Result<()> {
-        let plan = super::run::OptimizedPlan::new(std::slice::from_ref(stream), rules);
+        let plan = super::run::OptimizedPlan::new(std::slice::from_ref(stream), rules, context);
         plan.run(super::RunReport::Warnings, context, |executor, _, root| executor.run(root, &mut |_, _| Ok(())))
             .map(drop)
     }

@@ -40,7 +40,7 @@ impl Program {
     pub(super) fn new(evaluator: Arc<Evaluator>, store: Store, roots: Vec<Root>, values: Vec<Value>) -> Program {
         let plans: Vec<Plan> = roots.iter().map(|root| root.plan.clone()).collect();
         Program {
-            optimized: OptimizedPlan::new(&plans, &evaluator.rules),
+            optimized: OptimizedPlan::new(&plans, &evaluator.rules, &evaluator.context()),
             store,
             compiled_in: evaluator.context(),
             evaluator,

@@ -26,8 +26,8 @@ pub(crate) struct OptimizedPlan {
 
 impl OptimizedPlan {
     /// Applies the rules to the roots that a script made.
-    pub(crate) fn new(roots: &[Plan], rules: &Rules) -> OptimizedPlan {
-        OptimizedPlan { roots: optimize(roots, rules) }
+    pub(crate) fn new(roots: &[Plan], rules: &Rules, context: &Context) -> OptimizedPlan {
+        OptimizedPlan { roots: optimize(roots, rules, context) }
     }
 
     /// Gives `read` each root in turn, with its position and the executor to read it from. Roots share their work.
@@ -54,7 +54,7 @@ impl OptimizedPlan {
 /// All the tables of one stream, in order.
 pub(crate) fn collect(stream: &Plan, rules: &Rules, report: RunReport, context: &Context) -> Result<Vec<Frame>> {
     let mut frames = Vec::new();
-    OptimizedPlan::new(std::slice::from_ref(stream), rules).run(report, context, |executor, _, root| {
+    OptimizedPlan::new(std::slice::from_ref(stream), rules, context).run(report, context, |executor, _, root| {
         frames = executor.collect(root)?;
         Ok(())
     })?;

@@ -33,7 +33,7 @@ use meter::Meter;
 pub(crate) use once::FinishedSteps;
 use operator::Operator;
 pub(crate) use operators::{
-    combine_equal_rows, in_position_order, map_columns, peek, project, promql, reduce, rows_between, with_positions,
+    combine_equal_rows, in_position_order, map_columns, peek, promql, reduce, rows_between, with_positions,
 };
 pub(crate) use output::Emit;
 pub(crate) use physical::PhysicalPlan;

@@ -44,6 +44,22 @@ impl Expr {
         }
     }
 
+    /// As in InfluxDB, a record of plain arithmetic has its columns as they are written. Others are sorted by name.
+    pub(crate) fn keeps_column_order(&self) -> bool {
+        let mut keeps = true;
+        self.walk(&mut |part| {
+            if let RowOp::Call { function, .. } = &part.kind {
+                keeps &= function.keeps_column_order;
+            }
+        });
+        keeps
+    }
+
+    /// How many nodes it has, counting a shared one each time that it is used.
+    pub(crate) fn size(&self) -> u32 {
+        self.size
+    }
+
     /// What evaluating it may do. Only a function that runs row by row has effects.
     pub(crate) fn effects(&self) -> Effects {
         let mut effects = Effects::empty();

@@ -22,7 +22,7 @@ use crate::value::{Handle, Opaque, Value};
 pub(crate) use evaluate::Rows;
 pub(crate) use kernels::{Side, zip};
 pub(crate) use operand::{Fields, Level, Operand};
-pub(crate) use scalar::{Operands, Scalar, TimeMove};
+pub(crate) use scalar::{Operands, Primitive, Scalar, TimeMove};
 pub(crate) use stepwise::Stepwise;
 
 /// Beyond these a function is called row by row, since inlining can grow a tree exponentially.

@@ -27,10 +27,20 @@ pub(crate) struct Scalar {
     pub moves_time: Option<TimeMove>,
     /// Whether a `map` that calls it still leaves columns where they are, as one that uses only operators does.
     pub keeps_column_order: bool,
+    /// What it computes, if a database can be trusted to compute exactly the same.
+    pub primitive: Option<Primitive>,
     pub effects: Effects,
     pub run: Box<ScalarBody>,
     /// A loop over whole columns that agrees with `run`. It may decline by returning `None`, and cannot fail.
     pub kernel: Option<Box<ScalarKernel>>,
+}
+
+/// A function of one number whose result IEEE 754 fixes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Primitive {
+    ToFloat,
+    Abs,
+    Sqrt,
 }
 
 /// How a function moves the time that it is given.
@@ -51,6 +61,7 @@ impl Scalar {
             is_membership: false,
             moves_time: None,
             keeps_column_order: false,
+            primitive: None,
             effects: Effects::empty(),
             run: Box::new(run),
             kernel: None,

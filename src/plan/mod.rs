@@ -9,6 +9,7 @@ mod promql;
 mod properties;
 pub(crate) mod provider;
 mod reach;
+mod row_steps;
 mod rules;
 mod transform;
 mod write;

@@ -6,7 +6,7 @@ use arrow::buffer::BooleanBuffer;
 
 use crate::diagnostic::{Error, Result};
 use crate::eval::{Builtin, Package};
-use crate::expr::{Side, zip};
+use crate::expr::{Primitive, Side, zip};
 use crate::frame::Data;
 use crate::value::{Arguments, Record, Value};
 
@@ -63,12 +63,12 @@ fn of_one_float() -> Vec<Builtin> {
     // These cost far more than a call, so they share one loop.
     let called = |name, help, function: fn(f64) -> f64| unary(name, help, function);
     vec![
-        unary("abs", "The absolute value of `x`.", f64::abs),
+        unary("abs", "The absolute value of `x`.", f64::abs).with(|it| it.primitive = Some(Primitive::Abs)),
         unary("ceil", "The least whole number that is not below `x`.", f64::ceil),
         unary("floor", "The greatest whole number that is not above `x`.", f64::floor),
         unary("round", "The nearest whole number. Halves go away from zero.", f64::round),
         unary("roundtoeven", "The nearest whole number. Halves go to the even one.", f64::round_ties_even),
-        unary("sqrt", "The square root of `x`.", f64::sqrt),
+        unary("sqrt", "The square root of `x`.", f64::sqrt).with(|it| it.primitive = Some(Primitive::Sqrt)),
         unary("trunc", "`x` without its fraction.", f64::trunc),
         called("acos", "The arccosine of `x`, in radians.", f64::acos),
         called("acosh", "The inverse hyperbolic cosine of `x`.", libm::acosh),

@@ -32,11 +32,11 @@ impl Shortcuts {
     pub(crate) fn row_for(&mut self, block: &BlockMatch, entry: usize) -> Option<SummaryRow> {
         let (directory, timeline) = (block.directory, block.directory.timeline_of(entry));
         let (row, windows) = match &self.demand {
-            Demand::Aggregate { reducer: Reducer::Count, windows } if timeline.length >= COUNTED_POINTS => (
+            Demand::Aggregate { reducer: Reducer::Count, windows, .. } if timeline.length >= COUNTED_POINTS => (
                 SummaryRow { sample: Sample { time: timeline.extent.start, word: 0 }, weight: timeline.length },
                 windows,
             ),
-            Demand::Aggregate { reducer, windows } => {
+            Demand::Aggregate { reducer, windows, .. } => {
                 (directory.summary_of(entry)?.row_for(reducer, directory.type_of(entry), timeline)?, windows)
             }
             demand => {

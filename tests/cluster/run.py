@@ -20,11 +20,12 @@ import long_life
 import outages
 import prometheus_scripts
 import promql_pushdown
+import pushdown
 import routes
 from harness import Chdb, Cluster, FrontEnd
 
 # Each takes two servers on one store, two front ends on one database, and a share. The longest come first.
-COMPARISONS = [*answers.CHECKS, *prometheus_scripts.CHECKS, *promql_pushdown.CHECKS, *routes.CHECKS]
+COMPARISONS = [*answers.CHECKS, *prometheus_scripts.CHECKS, *promql_pushdown.CHECKS, *pushdown.CHECKS, *routes.CHECKS]
 CHECKS_AT_ONCE = 4
 
 

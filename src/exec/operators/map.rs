@@ -38,7 +38,7 @@ fn map(frames: Vec<Frame>, record: &Arc<Expr>, context: &Context) -> Result<Vec<
     })?;
     let mut mapped: Vec<_> = mapped.into_iter().flatten().filter(|(columns, _)| has_fields(columns)).collect();
     if let RowOp::Record { base, fields } = &record.kind
-        && keeps_column_order(record)
+        && record.keeps_column_order()
     {
         for (columns, frame) in &mut mapped {
             let inherited = frame.columns().iter().filter(|_| base.is_some()).map(|column| &column.name);
@@ -47,17 +47,6 @@ fn map(frames: Vec<Frame>, record: &Arc<Expr>, context: &Context) -> Result<Vec<
         }
     }
     map_columns(mapped, context)
-}
-
-/// As in InfluxDB, a record of plain arithmetic has its columns as they are written. Others are sorted by name.
-fn keeps_column_order(record: &Expr) -> bool {
-    let mut keeps = true;
-    record.walk(&mut |part| {
-        if let RowOp::Call { function, .. } = &part.kind {
-            keeps &= function.keeps_column_order;
-        }
-    });
-    keeps
 }
 
 /// A column may have one type in one table and another in the next. Each table then gets a frame of its own.

@@ -32,7 +32,6 @@ pub(crate) use aggregate::reduce;
 pub(crate) use combine::{combine_equal_rows, in_position_order, peek, with_positions};
 pub(crate) use limit::rows_between;
 pub(crate) use map::map_columns;
-pub(crate) use project::project;
 pub(crate) use range::{has_bounds, with_bounds};
 
 /// The operator that runs `op`. A scan's stream comes from its provider, so its operator is only described.

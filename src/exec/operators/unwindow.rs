@@ -1,6 +1,5 @@
 //! The end of an `aggregateWindow`: the windows of a series become one table again.
 
-use super::project::project;
 use super::range::with_bounds_in;
 use crate::context::Context;
 use crate::diagnostic::Result;
@@ -28,6 +27,6 @@ pub(crate) fn unwindow(frames: Vec<Frame>, spec: &Unwindow, context: &Context) -
     };
     regroup(frames.into_iter().map(fill).collect(), context, |frame| {
         let copy = Projection::Duplicate { column: spec.time_source.clone(), to: spec.time_target.clone() };
-        Ok((with_bounds_in(project(frame, &copy)?, [START, STOP], spec.bounds), Names::NONE))
+        Ok((with_bounds_in(copy.applied_to(frame)?, [START, STOP], spec.bounds), Names::NONE))
     })
 }

@@ -2,6 +2,7 @@
 //!
 //! Invariant: the steps stay in the plan, so a provider that gives every row all the same is right too.
 
+use crate::frame::{Name, Names, TableOrder, VALUE};
 use crate::plan::{AcrossSeries, OverTime, Reducer};
 use crate::time::Windows;
 
@@ -21,7 +22,11 @@ pub(crate) enum Demand {
     /// Enough to reduce `_value`, in each window if there are any. One row may stand for consecutive rows of one
     /// window. For a selector it is the row that would be picked. Otherwise it has the time of the first and their sum,
     /// and in [`WEIGHT`] their number for a count, or that of their values for a mean.
-    Aggregate { reducer: Reducer, windows: Option<Windows> },
+    ///
+    /// Of tables that merge, a sum may be given in any one, and a row that cannot be picked may be left out.
+    Aggregate { reducer: Reducer, windows: Option<Windows>, usage: AggregateUse },
+    /// The first `count` rows in a stable sort by `_value`, of each table or of those that merge. Any others may follow.
+    Top { count: usize, descending: bool, merge: Option<Merge> },
     /// Enough for a range function of PromQL.
     Steps(StepDemand),
 }
@@ -35,6 +40,34 @@ pub(crate) struct StepDemand {
     /// An aggregation of those results. Unless any series merge when `over_time` drops key columns, one may then stand
     /// for others of its group: the aggregation gets the same from [`WEIGHT`] series with its value as from theirs.
     pub across: Option<AcrossSeries>,
+}
+
+/// More about the aggregate that rows go to.
+#[derive(Clone)]
+pub(crate) struct AggregateUse {
+    /// The column that is reduced. For a scan it is `_value`.
+    pub column: Name,
+    /// Whether the time of a picked row shows. Otherwise any time in its window will do.
+    pub shows_times: bool,
+    pub merge: Option<Merge>,
+}
+
+impl Default for AggregateUse {
+    fn default() -> AggregateUse {
+        AggregateUse { column: VALUE.into(), shows_times: true, merge: None }
+    }
+}
+
+/// Tables become one before their rows are reduced. Only a provider that
+/// [reduces across series](super::Provider::reduces_across_series) is told.
+#[derive(Clone)]
+pub(crate) struct Merge {
+    /// The columns on which they agree.
+    pub key: Names,
+    /// Whether columns outside the group key count too, as in a `group`.
+    pub regroups: bool,
+    /// The order in which their rows follow each other, if it is known.
+    pub order: Option<TableOrder>,
 }
 
 /// The first or last rows of a series.
@@ -57,7 +90,7 @@ impl Demand {
         match self {
             Demand::Any => Some(Edge { rows: 1, from_end: false, skips_nulls: false }),
             Demand::Edge(edge) => Some(*edge),
-            Demand::All | Demand::Aggregate { .. } | Demand::Steps(_) => None,
+            Demand::All | Demand::Top { .. } | Demand::Aggregate { .. } | Demand::Steps(_) => None,
         }
     }
 
@@ -68,6 +101,9 @@ impl Demand {
             Demand::Steps(StepDemand { over_time, across }) => {
                 let across = across.as_ref().map(|across| format!("{} of ", across.function.name()));
                 Some(format!("{}{} at each step", across.unwrap_or_default(), over_time.function.name()))
+            }
+            Demand::Top { count, descending, .. } => {
+                Some(format!("only the {count} {} values", if *descending { "highest" } else { "lowest" }))
             }
             Demand::Any => Some("only whether there are rows".into()),
             Demand::Edge(Edge { rows, from_end, skips_nulls }) => {

@@ -12,7 +12,7 @@ use super::{Plan, Scan};
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::frame::Frame;
-pub(crate) use demand::{Demand, Edge, StepDemand, WEIGHT};
+pub(crate) use demand::{AggregateUse, Demand, Edge, Merge, StepDemand, WEIGHT};
 pub(crate) use remote::{Remote, RemoteQuery};
 pub(crate) use scan::{ScanRequest, SeriesSet};
 pub(crate) use writer::{BucketWriter, StagedWrite, StagedWrites, WriteRequest, Written};
@@ -25,7 +25,7 @@ pub(crate) trait Provider: Send + Sync {
     /// Takes over a sub-plan that reads only from this provider or its [backend](Provider::backend), if it can give
     /// exactly the same tables. A sub-plan that is declined runs here, and its inputs are offered in turn.
     /// This is asked while a script is compiled, so it must be quick and read no data.
-    fn accept(&self, _subplan: &Plan) -> Option<Arc<dyn RemoteQuery>> {
+    fn accept(&self, _subplan: &Plan, _context: &Context) -> Option<Arc<dyn RemoteQuery>> {
         None
     }
 
@@ -57,6 +57,11 @@ pub(crate) trait Provider: Send + Sync {
 
     /// Whether a scan may be able to meet `demand`. Otherwise it is never asked to.
     fn computes_steps(&self, _demand: &StepDemand) -> bool {
+        false
+    }
+
+    /// Whether a scan can also gain from [`Demand::Top`] and from a [`Merge`], as one that fetches its rows from afar.
+    fn reduces_across_series(&self) -> bool {
         false
     }
 

@@ -10,6 +10,11 @@ use crate::plan::Plan;
 
 /// What a provider will do in place of a sub-plan that it has [accepted](super::Provider::accept).
 pub(crate) trait RemoteQuery: Send + Sync {
+    /// Whether it is better than the sub-plan, given the rows that are read. It must read no data.
+    fn is_worthwhile(&self, _demand: &Demand) -> bool {
+        true
+    }
+
     /// The query in the provider's own terms, for `explain`. It must hold no secret.
     fn describe(&self, demand: &Demand) -> String;
 

@@ -13,11 +13,12 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::{NodeId, Plan, consumers, id, meaning, topological};
+use crate::context::Context;
 use crate::diagnostic::{Result, invalid};
 pub(super) use fusion::{with_unwindow, with_window};
 
 /// Rewrites a whole plan, and gives its roots in the same order.
-type Rule = fn(&[Plan]) -> Vec<Plan>;
+type Rule = fn(&[Plan], &Context) -> Vec<Plan>;
 
 const INSERT_SORTS: &str = "insert-sorts";
 
@@ -29,15 +30,15 @@ pub(crate) const USE_SUMMARIES: &str = "use-summaries";
 
 /// The rules, in the order in which they are applied.
 const RULES: &[(&str, Rule)] = &[
-    ("push-down", |roots| rewrite(roots, pushdown::push_down)),
-    (INSERT_SORTS, |roots| rewrite(roots, |node, _| sorts::insert(node))),
-    ("fuse-windows", |roots| rewrite(roots, fusion::fuse_windows)),
-    ("satisfy-sorts", sorts::satisfy),
-    ("top-k", |roots| rewrite(roots, fusion::fuse_top_k)),
-    ("prune-columns", pruning::prune),
-    ("fuse-groups", |roots| rewrite(roots, fusion::fuse_groups)),
+    ("push-down", |roots, _| rewrite(roots, pushdown::push_down)),
+    (INSERT_SORTS, |roots, _| rewrite(roots, |node, _| sorts::insert(node))),
+    ("fuse-windows", |roots, _| rewrite(roots, fusion::fuse_windows)),
+    ("satisfy-sorts", |roots, _| sorts::satisfy(roots)),
+    ("top-k", |roots, _| rewrite(roots, fusion::fuse_top_k)),
+    ("prune-columns", |roots, _| pruning::prune(roots)),
+    ("fuse-groups", |roots, _| rewrite(roots, fusion::fuse_groups)),
     ("remote-queries", remote::offer_to_providers),
-    (USE_SUMMARIES, |roots| rewrite(roots, summaries::use_summaries)),
+    (USE_SUMMARIES, |roots, _| rewrite(&rewrite(roots, summaries::use_summaries), |node, _| remote::withdraw(node))),
 ];
 
 /// Which rules are on. By default all are.
@@ -72,8 +73,11 @@ impl Rules {
 }
 
 /// The roots of the plan to run, in the same order, from those that a script made.
-pub(crate) fn optimize(roots: &[Plan], rules: &Rules) -> Vec<Plan> {
-    RULES.iter().filter(|(name, _)| rules.is_on(name)).fold(meaning::resolve(roots), |roots, (_, rule)| rule(&roots))
+pub(crate) fn optimize(roots: &[Plan], rules: &Rules, context: &Context) -> Vec<Plan> {
+    RULES
+        .iter()
+        .filter(|(name, _)| rules.is_on(name))
+        .fold(meaning::resolve(roots), |roots, (_, rule)| rule(&roots, context))
 }
 
 /// The nodes that more than one consumer reads. Fusing one into a consumer would run it twice.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::rebuild;
+use crate::context::Context;
 use crate::plan::provider::{Demand, Provider, Remote};
 use crate::plan::{NodeId, Op, Plan, Scan, id, topological};
 
 /// Goes from the roots down, and replaces each sub-plan that is accepted. The inputs of any other are offered next.
-pub(crate) fn offer_to_providers(roots: &[Plan]) -> Vec<Plan> {
+pub(crate) fn offer_to_providers(roots: &[Plan], context: &Context) -> Vec<Plan> {
     let nodes = topological(roots);
     let candidates = candidates(&nodes);
     let mut needed: HashSet<NodeId> = roots.iter().map(id).collect();
@@ -20,7 +21,7 @@ pub(crate) fn offer_to_providers(roots: &[Plan]) -> Vec<Plan> {
             continue;
         }
         if let Some(scan) = candidates.get(&id(node))
-            && let Some(query) = scan.provider.accept(node)
+            && let Some(query) = scan.provider.accept(node, context)
         {
             let remote = Remote { bucket: scan.bucket.clone(), query, demand: Demand::All, replaces: node.clone() };
             accepted.insert(id(node), remote);
@@ -32,6 +33,12 @@ pub(crate) fn offer_to_providers(roots: &[Plan]) -> Vec<Plan> {
         Some(remote) => node.replace(Op::Remote(remote), Vec::new()),
         None => node,
     })
+}
+
+/// Gives a sub-plan back if its provider has nothing to gain, now that it is known which rows are read.
+pub(crate) fn withdraw(node: &Plan) -> Option<Plan> {
+    let Op::Remote(remote) = &node.op else { return None };
+    (!remote.query.is_worthwhile(&remote.demand)).then(|| remote.replaces.clone())
 }
 
 /// The nodes whose whole sub-plan may be offered, each with its first scan. `nodes` has each after its inputs.

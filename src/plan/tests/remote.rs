@@ -55,7 +55,7 @@ impl Provider for Database {
         self.backend
     }
 
-    fn accept(&self, subplan: &Plan) -> Option<Arc<dyn RemoteQuery>> {
+    fn accept(&self, subplan: &Plan, _: &Context) -> Option<Arc<dyn RemoteQuery>> {
         let drawn = explain_text(std::slice::from_ref(subplan), &|_| String::new(), None);
         self.offers.lock().push(drawn.split(' ').next()?.to_string());
         let Op::Limit(Limit { count: limit @ 1.., offset: 0, from_end: false }) = subplan.op else { return None };

@@ -9,6 +9,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::ClickHouse;
 use super::client::{Client, Statement};
+use super::fetch::STATEMENTS_AT_ONCE;
 use super::ids::{FieldId, SeriesId};
 use super::records::Records;
 use super::relation::Relation;
@@ -17,7 +18,7 @@ use super::sql::{self, DELETED, STALE};
 use super::tables::{Table, Tables, name_in};
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{FIELD, MEASUREMENT, Name, Type};
+use crate::frame::{FIELD, MEASUREMENT, Name, Names, Type};
 use crate::plan::Scan;
 use crate::points::{Key, KeyGroup, KeyGrouper, key_groups};
 use crate::provider::ScanRequest;
@@ -111,7 +112,9 @@ impl PointSource for RemoteBucket {
         };
         let found = tables.list_series(bucket.id, range, &request.lookups(), Some(&request.context), accept)?;
         let mut whole_fields: HashMap<FieldId, Vec<u64>> = HashMap::new();
-        if found.has_whole_fields() {
+        // A series that appears after the listing may then be read too, so it must be one that the request selects.
+        let tests_tags = request.tested_columns().without([MEASUREMENT, FIELD]) != Names::NONE;
+        if found.has_whole_fields() && !tests_tags {
             found.ids.iter().for_each(|id| whole_fields.entry(id.field).or_default().push(id.tags_high));
             whole_fields.values_mut().for_each(|tags| tags.sort_unstable());
         }
@@ -164,10 +167,18 @@ impl ListedPoints for BucketPoints {
             let filter = format!("{} AND {condition}", sql::points_in(self.bucket.id, range));
             Relation { series: some.to_vec(), ..points_relation(&self.names, filter, range, ty, self.bucket.append) }
         };
-        match self.span_condition(series) {
-            Some(condition) => vec![relation((condition, series))],
-            None => sql::series_conditions(&mut series.to_vec(), false).into_iter().map(relation).collect(),
+        let mut relations = Vec::new();
+        for some in side_by_side(series) {
+            match self.span_condition(some) {
+                Some(condition) => relations.push(relation((condition, some))),
+                None => relations.extend(sql::series_conditions(&mut some.to_vec(), false).into_iter().map(relation)),
+            }
         }
+        relations
+    }
+
+    fn indexes_series(&self) -> bool {
+        true
     }
 
     fn shard_count(&self) -> usize {
@@ -181,6 +192,18 @@ impl ListedPoints for BucketPoints {
     fn statement<'a>(&self, sql: String, query: &'a Context) -> Statement<'a> {
         self.tables.statement(sql, Some(query))
     }
+}
+
+/// Cuts many series between tag sets, for statements that run at once: ClickHouse 18 applies `FINAL` on one thread.
+fn side_by_side(mut series: &[SeriesId]) -> Vec<&[SeriesId]> {
+    let length = series.len().div_ceil(series.len().div_ceil(sql::LISTED_IDS).clamp(1, STATEMENTS_AT_ONCE));
+    let mut parts = Vec::new();
+    while let Some(last) = series.get(length.saturating_sub(1)).or(series.last()) {
+        let (part, later) = series.split_at(series.partition_point(|id| id.tags_high <= last.tags_high));
+        parts.push(part);
+        series = later;
+    }
+    parts
 }
 
 /// The points that pass `filter` in the table that has the names `tables`, across all shards and on one.

@@ -55,6 +55,11 @@ pub(super) struct SeriesId {
 }
 
 impl SeriesId {
+    /// 64 bits that nearly always tell it from the other series of a statement.
+    pub(super) fn short(&self) -> u64 {
+        self.field.0 ^ self.tags_high
+    }
+
     /// What it shares with the other fields of its measurement and tags.
     pub(super) fn tags(&self) -> (u64, u64) {
         (self.tags_high, self.tags_low)

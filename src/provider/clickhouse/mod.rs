@@ -4,8 +4,8 @@
 //!
 //! | Job | Modules, from the caller down |
 //! |---|---|
-//! | Read | `scan`, `series`, `fetch`, `select`, `relation`, `sql` |
-//! | PromQL's functions | `promql` |
+//! | Read | `scan`, `series`, `fetch`, `relation`, `sql` |
+//! | Push down | `flux`, `promql` |
 //! | What is read | `source`, `bucket`, `existing` |
 //! | Write | `writer`, `field_types`, `staged`, `insert`, `known`, `replication`, `clock` |
 //! | Delete | `delete`, `sweep` |
@@ -21,6 +21,7 @@ pub(crate) mod existing;
 mod fault;
 mod fetch;
 mod field_types;
+mod flux;
 mod ids;
 mod insert;
 mod known;
@@ -30,7 +31,6 @@ mod records;
 mod relation;
 mod replication;
 mod scan;
-mod select;
 mod series;
 mod source;
 mod sql;

@@ -54,14 +54,21 @@ impl Relation {
     /// It takes about 27 bytes for each series. There is none in the unlikely case that it would confuse two of them.
     pub(super) fn group_number(&self, group_of: impl Fn(&SeriesId) -> u32) -> Option<String> {
         let mut seen = HashSet::new();
-        let keys = || self.series.iter().map(|id| id.field.0 ^ id.tags_high);
-        if keys().any(|key| !seen.insert(key)) {
-            return None;
-        }
+        let are_distinct = self.series.iter().all(|id| seen.insert(id.short()));
+        are_distinct.then(|| self.number_by_short_id(&self.short_id(), group_of))
+    }
+
+    /// An expression for a row's [`SeriesId::short`].
+    pub(super) fn short_id(&self) -> String {
+        format!("bitXor({}, {})", self.field, self.tags_high)
+    }
+
+    /// As [`Relation::group_number`], from an expression for short ids, which must differ.
+    pub(super) fn number_by_short_id(&self, short_id: &str, number_of: impl Fn(&SeriesId) -> u32) -> String {
         // The last pair makes both arrays as wide as their other arguments.
-        let keys = list(keys().chain([u64::MAX]));
-        let groups = list(self.series.iter().map(group_of).chain([NO_GROUP]));
-        Some(format!("transform(bitXor({}, {}), [{keys}], [{groups}], {NO_GROUP})", self.field, self.tags_high))
+        let keys = list(self.series.iter().map(SeriesId::short).chain([u64::MAX]));
+        let numbers = list(self.series.iter().map(number_of).chain([NO_GROUP]));
+        format!("transform({short_id}, [{keys}], [{numbers}], {NO_GROUP})")
     }
 }
 

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use super::fetch::{FetchedRows, RowShape, SeriesSelect};
+use hashbrown::HashMap;
+use roaring::RoaringBitmap;
+
+use super::flux;
 use super::ids::SeriesId;
 use super::promql;
 use super::relation::Relation;
-use super::select::PointSelect;
-use super::series::RemoteSeries;
 use super::source::{Listing, PointSource};
+use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{Type, VALUE};
-use crate::plan::Scan;
+use crate::frame::Type;
+use crate::plan::{Plan, Scan};
 use crate::points::KeyGroup;
 use crate::provider::mixed::{PointProbes, open_mixed};
-use crate::provider::{Demand, Provider, ScanRequest, SeriesSet, StepDemand};
+use crate::provider::{Demand, Provider, RemoteQuery, ScanRequest, SeriesSet, StepDemand};
 
 struct SourceProvider {
     source: Arc<dyn PointSource>,
@@ -44,25 +46,14 @@ impl Listing {
         series.chunk_by(|a, b| a.0 == b.0).flat_map(of_type).collect()
     }
 
-    /// The statements that give what `request` demands of `series`.
-    fn selects(&self, series: Vec<(Type, SeriesId)>, request: &ScanRequest) -> Vec<SeriesSelect> {
-        let select = |relation: Relation| {
-            let sql =
-                PointSelect { relation: &relation, needs_value: request.needs_value, demand: &request.demand }.sql();
-            SeriesSelect { sql, ty: relation.ty, series: relation.series }
-        };
-        self.relations(series).into_iter().map(select).collect()
-    }
-
-    /// One row of each of some series that has any, numbered by position.
-    fn probe(&self, series: impl Iterator<Item = u32>, request: &ScanRequest) -> Result<FetchedRows> {
+    /// Those of `series` that have points, each with the time of one.
+    fn probe(&self, series: &RoaringBitmap, request: &ScanRequest) -> Result<HashMap<u32, i64>> {
         let request = ScanRequest { demand: Demand::Any, needs_value: false, ..request.clone() };
-        let mut types = vec![Type::Float; self.ids.len()];
-        self.groups.iter().for_each(|group| group.series.iter().for_each(|&it| types[it as usize] = group.ty));
-        let typed: Vec<_> = series.map(|it| (types[it as usize], self.ids[it as usize])).collect();
-        let ids: Vec<SeriesId> = typed.iter().map(|(_, id)| *id).collect();
-        let shape = RowShape::of(&request);
-        FetchedRows::fetch(&*self.points, &self.selects(typed, &request), &ids, shape, &request.context)
+        let narrowed = |group: &KeyGroup| group.clone().narrow(|table| series.contains(group.series[table]));
+        let groups: Vec<KeyGroup> = self.groups.iter().filter_map(narrowed).collect();
+        let opened = flux::open_scan(self, &groups, &request)?;
+        let (rows, numbered) = (opened.rows()?, groups.iter().flat_map(|group| &group.series).zip(0..));
+        Ok(numbered.filter_map(|(&series, at)| Some((series, rows.size(at)?.1.start))).collect())
     }
 }
 
@@ -71,10 +62,10 @@ impl Provider for SourceProvider {
         let listing = self.source.list(request)?;
         let probes = PointProbes {
             surely_empty: &|series| {
-                let rows = listing.probe(series.iter(), request)?;
-                Ok((0..).zip(series).filter(|(at, _)| rows.size(*at).is_none()).map(|(_, series)| series).collect())
+                let filled = listing.probe(series, request)?;
+                Ok(series.iter().filter(|series| !filled.contains_key(series)).collect())
             },
-            some_time: &|series| Ok(listing.probe([series].into_iter(), request)?.size(0).map(|it| it.1.start)),
+            some_time: &|series| Ok(listing.probe(&[series].into(), request)?.remove(&series)),
         };
         open_mixed(self.source.name(), listing.groups.clone(), request, probes, &|groups, request| {
             if let Demand::Steps(demand) = &request.demand
@@ -82,9 +73,16 @@ impl Provider for SourceProvider {
             {
                 return Ok(Arc::new(computed));
             }
-            let selects = listing.selects(listing.typed_ids(&groups), request);
-            Ok(Arc::new(RemoteSeries::new(&listing, groups, selects, RowShape::of(request), &request.context)))
+            Ok(Arc::new(flux::open_scan(&listing, &groups, request)?))
         })
+    }
+
+    fn accept(&self, subplan: &Plan, context: &Context) -> Option<Arc<dyn RemoteQuery>> {
+        flux::accept(subplan, &self.source, context)
+    }
+
+    fn reduces_across_series(&self) -> bool {
+        true
     }
 
     fn backend(&self) -> Option<&str> {
@@ -100,13 +98,9 @@ impl Provider for SourceProvider {
     }
 
     fn describe_scan(&self, scan: &Scan) -> Option<String> {
-        let (series, relation) = self.source.example(scan);
-        let points =
-            PointSelect { relation: &relation, needs_value: scan.columns.contains(VALUE), demand: &scan.demand };
-        let computed = match &scan.demand {
-            Demand::Steps(demand) => promql::describe(demand, &relation),
+        flux::describe_scan(scan, &*self.source, |relation| match &scan.demand {
+            Demand::Steps(demand) => promql::describe(demand, relation),
             _ => None,
-        };
-        Some(format!("in ClickHouse: {series}; then, for floats: {}", computed.unwrap_or_else(|| points.sql())))
+        })
     }
 }

@@ -2,55 +2,67 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::fetch::{FetchedRows, RowShape, SeriesSelect};
+use super::fetch::{FetchedRows, RowSelect};
 use super::ids::SeriesId;
 use super::source::{ListedPoints, Listing};
 use crate::context::{Context, POINT_BYTES};
 use crate::diagnostic::Result;
-use crate::frame::{Frame, Type};
-use crate::points::KeyGroup;
-use crate::provider::{SeriesSet, cuts_between};
+use crate::frame::{Frame, Name, TIME, Type};
+use crate::provider::{SeriesSet, WEIGHT, cuts_between};
 use crate::time::Interval;
+
+/// Tables that have the same columns.
+pub(super) struct TableShape {
+    /// The columns that have one value for each table.
+    pub keys: Frame,
+    /// The columns that come from ClickHouse besides `_time`, in the order of its replies.
+    pub values: Vec<(Name, Type)>,
+    /// The names of all columns, in order.
+    pub order: Vec<Name>,
+}
 
 /// Tables whose keys Millrace has, and whose rows come from ClickHouse.
 pub(super) struct RemoteSeries {
     points: Arc<dyn ListedPoints>,
-    selects: Vec<SeriesSelect>,
-    shape: RowShape,
+    selects: Vec<RowSelect>,
+    has_weights: bool,
     range: Interval,
     context: Context,
+    /// Those of the shapes.
     keys: Vec<Frame>,
-    /// For each frame of keys.
-    types: Vec<Type>,
-    ids: Vec<SeriesId>,
+    shapes: Vec<TableShape>,
+    ids: Arc<[SeriesId]>,
     rows: OnceLock<Result<FetchedRows>>,
 }
 
 impl RemoteSeries {
-    /// A table for each member of `groups`, with its key and type. Its rows are those that `selects` give under the id
-    /// that it has in `listing`. The keys need not be those that were listed, but must differ.
+    /// The tables of `shapes`, whose keys must differ. The rows of each are those that `selects` give for the id at the
+    /// same position in `listing`.
     pub(super) fn new(
-        listing: &Listing,
-        groups: Vec<KeyGroup>,
-        selects: Vec<SeriesSelect>,
-        shape: RowShape,
+        listing: Listing,
+        shapes: Vec<TableShape>,
+        selects: Vec<RowSelect>,
+        has_weights: bool,
         context: &Context,
     ) -> RemoteSeries {
+        let Listing { points, range, ids, .. } = listing;
+        let keys = shapes.iter().map(|shape| shape.keys.clone()).collect();
         RemoteSeries {
-            points: listing.points.clone(),
+            points,
             selects,
-            shape,
-            range: listing.range,
+            has_weights,
+            range,
             context: context.clone(),
-            ids: listing.typed_ids(&groups).into_iter().map(|(_, id)| id).collect(),
-            types: groups.iter().map(|group| group.ty).collect(),
-            keys: groups.into_iter().map(|group| group.keys).collect(),
+            keys,
+            shapes,
+            ids,
             rows: OnceLock::new(),
         }
     }
 
-    fn rows(&self) -> Result<&FetchedRows> {
-        let fetch = || FetchedRows::fetch(&*self.points, &self.selects, &self.ids, self.shape, &self.context);
+    /// All their rows.
+    pub(super) fn rows(&self) -> Result<&FetchedRows> {
+        let fetch = || FetchedRows::fetch(&*self.points, &self.selects, &self.ids, self.has_weights, &self.context);
         self.rows.get_or_init(fetch).as_ref().map_err(Clone::clone)
     }
 }
@@ -83,13 +95,17 @@ impl SeriesSet for RemoteSeries {
 
     fn read(&self, mut series: &[u32], range: Interval) -> Result<Vec<Frame>> {
         let (rows, mut frames, mut first) = (self.rows()?, Vec::new(), 0);
-        for (keys, &ty) in self.keys.iter().zip(&self.types) {
+        for TableShape { keys, values, order } in &self.shapes {
             let end = first + keys.tables() as u32;
             let (own, later) = series.split_at(series.partition_point(|&it| it < end));
             if !own.is_empty() {
                 let tables: Vec<u32> = own.iter().map(|series| series - first).collect();
-                let keys = keys.keys().map(|key| key.with_array(key.array.take(&tables)));
-                frames.push(keys.fold(rows.read(own, ty, range, self.shape, &self.context)?, Frame::with_column));
+                let weight = self.has_weights.then(|| (WEIGHT.into(), Type::Int));
+                let columns: Vec<_> =
+                    [(TIME.into(), Type::Time)].into_iter().chain(values.clone()).chain(weight).collect();
+                let keys = keys.columns().iter().map(|key| key.with_array(key.array.take(&tables)));
+                let frame = keys.fold(rows.read(own, &columns, range, &self.context)?, Frame::with_column);
+                frames.push(frame.with_leading_columns(order));
             }
             series = later;
             first = end;

@@ -56,6 +56,11 @@ pub(super) trait ListedPoints: Send + Sync {
         1
     }
 
+    /// Whether ClickHouse finds the rows of some series through an index. Otherwise each statement may read them all.
+    fn indexes_series(&self) -> bool {
+        false
+    }
+
     /// Where statements go.
     fn client(&self) -> &Client;
 

@@ -28,7 +28,8 @@ fn list(call: &Call) -> Result<Value> {
     let (tag, input): (Option<Name>, _) = (call.optional("tag")?, call.input()?);
     let tests_field = matches!(&input.op, Op::Filter(filter) if filter.predicate.reads(0).contains(FIELD));
     let listing = TagListing { tag, tests_field };
-    if let Op::Scan(scan) = &optimize(std::slice::from_ref(&input), &call.evaluator.rules)[0].op
+    if let Op::Scan(scan) =
+        &optimize(std::slice::from_ref(&input), &call.evaluator.rules, &call.evaluator.context())[0].op
         && scan.range.is_some()
     {
         let detail = format!("from the series keys of {}", scan.bucket);

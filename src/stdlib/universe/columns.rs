@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::diagnostic::{Error, Result, bail};
 use crate::eval::{Builtin, Call};
-use crate::exec::project;
 use crate::frame::{Name, Names, TIME};
 use crate::plan::{Op, Projection, Transform};
 use crate::value::{Record, Value};
@@ -84,7 +83,9 @@ fn by_function(call: &Call, decide: impl Fn(&Record) -> Result<Projection> + Sen
                 |name: &Name| Ok((name.clone(), evaluator.invoke(&function, &[("column", Value::Str(name.clone()))])?));
             decide(&frame.columns().iter().map(|column| answer(&column.name)).collect::<Result<_>>()?)
         };
-        crate::frame::regroup(inputs.concat(), context, |frame| Ok((project(frame, &projection(frame)?)?, Names::NONE)))
+        crate::frame::regroup(inputs.concat(), context, |frame| {
+            Ok((projection(frame)?.applied_to(frame)?, Names::NONE))
+        })
     });
     call.then(Transform { passes: Names::only(passes_time.then_some(TIME)), keeps_order: true, ..run.row_wise() })
 }

@@ -167,7 +167,7 @@ fn counts_without_memory(store: &Store, range: Interval) -> Vec<String> {
     let mut resources = context().resources().clone();
     resources.working_limit = Some(1);
     let everything = ScanRequest::everything(&Context::new(resources, Cancel::default()));
-    let demand = Demand::Aggregate { reducer: Reducer::Count, windows: None };
+    let demand = Demand::Aggregate { reducer: Reducer::Count, windows: None, usage: Default::default() };
     let found = store.source("b").scan(&ScanRequest { range, demand, ..everything }).unwrap();
     let middle = range.start.midpoint(range.stop);
     let count = |series: u32| -> u64 {

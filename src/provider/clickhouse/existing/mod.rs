@@ -137,8 +137,8 @@ impl Provider for MountedTable {
         }
     }
 
-    fn accept(&self, subplan: &Plan) -> Option<Arc<dyn RemoteQuery>> {
-        self.last_seen()?.series.as_ref()?.accept(subplan)
+    fn accept(&self, subplan: &Plan, context: &Context) -> Option<Arc<dyn RemoteQuery>> {
+        self.last_seen()?.series.as_ref()?.accept(subplan, context)
     }
 
     fn backend(&self) -> Option<&str> {
@@ -151,6 +151,10 @@ impl Provider for MountedTable {
 
     fn keeps_summaries(&self) -> bool {
         self.last_seen().is_some_and(|table| table.series.is_some())
+    }
+
+    fn reduces_across_series(&self) -> bool {
+        self.keeps_summaries()
     }
 
     fn describe_scan(&self, scan: &Scan) -> Option<String> {

@@ -10,15 +10,15 @@ mod statement;
 
 use hashbrown::HashMap;
 
-use super::fetch::{RowShape, SeriesSelect};
+use super::fetch::{Naming, RowSelect};
 use super::ids::{FieldId, SeriesId};
 use super::relation::Relation;
-use super::series::RemoteSeries;
+use super::series::{RemoteSeries, TableShape};
 use super::source::Listing;
 use super::sql::LISTED_IDS;
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::frame::{Frame, KeyEquality, Names, Ranks, Type};
+use crate::frame::{Frame, KeyEquality, Names, Ranks, TIME, Type, VALUE};
 use crate::points::KeyGroup;
 use crate::provider::StepDemand;
 use grid::select_by_series;
@@ -72,10 +72,19 @@ pub(super) fn open(
     let has_rows = |series: u32| reply_ids.contains_key(&listing.ids[series as usize]);
     let narrowed =
         |group: &KeyGroup| KeyGroup { ty: Type::Float, ..group.clone() }.narrow(|table| has_rows(group.series[table]));
-    let groups = groups.iter().filter_map(narrowed).collect();
-    let ids = listing.ids.iter().map(|id| *reply_ids.get(id).unwrap_or(id)).collect();
-    let shape = RowShape { has_values: true, has_weights: true };
-    Ok(Some(RemoteSeries::new(&Listing { ids, ..listing.clone() }, groups, selects, shape, context)))
+    let groups: Vec<KeyGroup> = groups.iter().filter_map(narrowed).collect();
+    let ids = listing.typed_ids(&groups).iter().map(|(_, id)| reply_ids[id]).collect();
+    let shape = |group: KeyGroup| {
+        let keys = group.keys.keys().map(|key| key.name.clone());
+        let order = [TIME.into(), VALUE.into()].into_iter().chain(keys).collect();
+        TableShape { keys: group.keys, values: vec![(VALUE.into(), Type::Float)], order }
+    };
+    let shapes = groups.into_iter().map(shape).collect();
+    Ok(Some(RemoteSeries::new(Listing { ids, ..listing.clone() }, shapes, selects, true, context)))
+}
+
+fn row_select(sql: String, series: Vec<SeriesId>) -> RowSelect {
+    RowSelect { sql, types: vec![Type::Float], naming: Naming::Full, series, merges_shards: true }
 }
 
 /// How many of `series` fit in a statement, going by a few of them. There is no number if they have under two samples
@@ -134,7 +143,7 @@ fn group_numbers(demand: &StepDemand, listing: &Listing, groups: &[KeyGroup]) ->
 /// The statements of one scan.
 #[derive(Default)]
 struct Statements {
-    selects: Vec<SeriesSelect>,
+    selects: Vec<RowSelect>,
     /// For each series that gets rows, the id that they have in the replies.
     reply_ids: HashMap<SeriesId, SeriesId>,
 }
@@ -145,7 +154,7 @@ impl Statements {
         for relation in relations {
             let series = relation.series.clone();
             all.reply_ids.extend(series.iter().map(|id| (*id, *id)));
-            all.selects.push(SeriesSelect { sql: select.for_each_series(relation), ty: Type::Float, series });
+            all.selects.push(row_select(select.for_each_series(relation), series));
         }
         all
     }
@@ -171,7 +180,7 @@ impl Statements {
             let outside = Relation { field: "_m_field".into(), tags_high: "_m_high".into(), ..relation.clone() };
             let group = outside.group_number(|id| own_numbers[&group_numbers[id]])?;
             let sql = select.for_each_group(relation, statement, &group, series.len())?;
-            all.selects.push(SeriesSelect { sql, ty: Type::Float, series });
+            all.selects.push(row_select(sql, series));
         }
         Some(all)
     }

@@ -118,7 +118,7 @@ impl StepSelect {
         format!("toInt64({}) + _m_step * toInt64({}) AS _m_time", self.grid.start, self.grid.step)
     }
 
-    /// The statement for each series' values, with the columns of a [`super::super::fetch::SeriesSelect`].
+    /// The statement for each series' values, with the columns of a [`super::super::fetch::RowSelect`].
     pub(super) fn for_each_series(&self, relation: &Relation) -> String {
         format!(
             "SELECT {SERIES}, {}, toUInt8(0) AS _m_null, toUInt8(1) AS _m_weight, _m_result FROM {} \

@@ -5,6 +5,7 @@ use arrow::buffer::OffsetBuffer;
 
 use crate::codec::write::text::{push_float, push_integer};
 use crate::eval::Builtin;
+use crate::expr::Primitive;
 use crate::frame::{Array, Data, Dictionary, Strings, Type};
 use crate::time::{self, Duration};
 use crate::value::Value;
@@ -23,7 +24,8 @@ pub(crate) fn builtins() -> Vec<Builtin> {
         declare("bytes", "(v: A) => bytes", "Converts a string to its UTF-8 bytes.", to_bytes).seeing_nulls(),
         declare("duration", "(v: A) => duration", "Converts nanoseconds, or text such as \"1h30m\".", to_duration),
         declare("float", "(v: A) => float", "Converts a number, boolean or numeric text to a float.", to_float)
-            .with(|scalar| scalar.keeps_column_order = true),
+            .with(|scalar| scalar.keeps_column_order = true)
+            .with(|scalar| scalar.primitive = Some(Primitive::ToFloat)),
         declare("int", "(v: A) => int", "Converts to an integer. Floats are cut, and times give nanoseconds.", to_int),
         declare("string", "(v: A) => string", "Converts a basic value to text.", |it| Some(it.text().ok()?.into())),
         declare("time", "(v: A) => time", "Converts Unix nanoseconds, or RFC 3339 text, to a time.", to_time),
