@@ -26,7 +26,10 @@ from harness import Chdb, Cluster, FrontEnd
 
 # Each takes two servers on one store, two front ends on one database, and a share. The longest come first.
 COMPARISONS = [*answers.CHECKS, *prometheus_scripts.CHECKS, *promql_pushdown.CHECKS, *pushdown.CHECKS, *routes.CHECKS]
-CHECKS_AT_ONCE = 4
+# Each takes a cluster or chdb, and a share.
+BACKEND_CHECKS = [*long_life.CHECKS, *existing.CHECKS]
+# chdb runs one statement at a time.
+CHECKS_AT_ONCE = {"outages": 1, "cluster": 4, "chdb": 3}
 
 
 def compare(check, backend, share):
@@ -44,7 +47,7 @@ def passes(name, run):
     started = time.monotonic()
     try:
         outcome = run()
-    except (AssertionError, OSError):
+    except Exception:  # noqa: BLE001 - the other checks go on, and their servers must be stopped
         outcome = None
         print(f"{name}: {traceback.format_exc()}", flush=True)
     print(f"{name}: {outcome or 'FAILED'} ({time.monotonic() - started:.0f} s)", flush=True)
@@ -73,21 +76,21 @@ def main():
                 return stack.enter_context(Cluster(folder, port_offset=30, session_ms=outages.SESSION_MS))
             return stack.enter_context(Chdb(folder) if name == "chdb" else Cluster(folder))
 
-        def submit(pool, name, check, run):
-            return pool.submit(passes, f"{name}, {check.__name__}", run)
+        def submit(name, check, *arguments):
+            run = functools.partial(compare, check) if check in COMPARISONS else check
+            run = functools.partial(run, started(name), *arguments)
+            outcomes.append(pools[name].submit(passes, f"{name}, {check.__name__}", run))
 
-        with ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(CHECKS_AT_ONCE) as together:
-            outcomes = []
-            for check in chosen(outages.CHECKS + existing.OUTAGES, "cluster"):
-                run = functools.partial(check, started("outages"), options.kills)
-                outcomes.append(submit(in_turn, "cluster", check, run))
-            for check in COMPARISONS + long_life.CHECKS + existing.CHECKS:
-                for name in [name for name in backends if chosen([check], name)]:
-                    run = functools.partial(compare, check) if check in COMPARISONS else check
-                    outcomes.append(submit(together, name, check, functools.partial(run, started(name), options.share)))
-            for check in chosen(faults.CHECKS, "cluster"):
-                outcomes.append(submit(together, "cluster", check, functools.partial(check, started("cluster"))))
-        return not outcomes or not all(outcome.result() for outcome in outcomes)
+        outcomes, pools = [], {name: ThreadPoolExecutor(size) for name, size in CHECKS_AT_ONCE.items()}
+        for check in chosen(outages.CHECKS + existing.OUTAGES, "cluster"):
+            submit("outages", check, options.kills)
+        for name in backends:
+            for check in chosen(COMPARISONS + BACKEND_CHECKS, name):
+                submit(name, check, options.share)
+        for check in chosen(faults.CHECKS, "cluster"):
+            submit("cluster", check)
+        passed = [outcome.result() for outcome in outcomes]
+        return not passed or not all(passed)
 
 
 if __name__ == "__main__":
