@@ -103,7 +103,7 @@ def abandoned_queries(cluster):
 
 
 def statements_per_write(cluster):
-    """A write to known series takes one insert for each shard, and now and then a look at its bucket."""
+    """A write to known series takes only inserts of points, and now and then a look at its bucket."""
     writes, statements = 20, []
     with Proxy(cluster) as proxy, FrontEnd(*proxy.options) as front:
         assert front.write("steady", lines(0))[0] == 204

@@ -37,7 +37,7 @@ struct WeekRows {
     rows: Range<usize>,
 }
 
-/// What a frame adds to the inserts of one shard and stretch of weeks.
+/// What a frame adds to the inserts of one target and stretch of weeks.
 #[derive(Default)]
 struct InsertRows<'a> {
     new_series: Vec<&'a WeekRows>,
@@ -59,7 +59,7 @@ pub(super) struct Insertion<'a> {
     /// In an append bucket, a point's `arrival` is this plus its position in the write.
     first_arrival: u64,
     context: &'a Context,
-    /// For each shard, by the number of their stretch of [`WEEKS_PER_INSERT`] weeks.
+    /// For each of the tables' targets, by the number of their stretch of [`WEEKS_PER_INSERT`] weeks.
     unsent: Vec<BTreeMap<i64, EncodedRows>>,
     /// What will be known once they have been sent.
     facts: HashSet<Fact>,
@@ -74,7 +74,7 @@ impl<'a> Insertion<'a> {
         content: u64,
         context: &'a Context,
     ) -> Insertion<'a> {
-        let unsent = tables.shards.iter().map(|_| BTreeMap::new()).collect();
+        let unsent = tables.targets.iter().map(|_| BTreeMap::new()).collect();
         Insertion { tables, known, bucket, first_arrival: content / 2, context, unsent, facts: HashSet::new() }
     }
 
@@ -118,8 +118,8 @@ impl<'a> Insertion<'a> {
         let listed = |rows: &WeekRows| Fact::listed(self.bucket, rows.id, rows.week);
         let mut inserts: BTreeMap<(usize, i64), InsertRows> = BTreeMap::new();
         for (rows, is_listed) in all.iter().zip(self.known.find(all.iter().map(listed))) {
-            let target = (self.tables.shard_of(rows.id.tags_high), rows.week.div_euclid(WEEKS_PER_INSERT));
-            let InsertRows { new_series, points } = inserts.entry(target).or_default();
+            let insert = (self.tables.target_of(rows.id.tags_high), rows.week.div_euclid(WEEKS_PER_INSERT));
+            let InsertRows { new_series, points } = inserts.entry(insert).or_default();
             if !is_listed && self.facts.insert(listed(rows)) {
                 new_series.push(rows);
             }
@@ -127,8 +127,8 @@ impl<'a> Insertion<'a> {
         }
         let encoder =
             FrameEncoder { frame, bucket: self.bucket.settings.id, version, first_arrival: self.first_arrival };
-        for ((shard, stretch), InsertRows { new_series, points }) in inserts {
-            let encoded = self.unsent[shard].entry(stretch).or_default();
+        for ((target, stretch), InsertRows { new_series, points }) in inserts {
+            let encoded = self.unsent[target].entry(stretch).or_default();
             if !new_series.is_empty() {
                 encoder.series(&new_series, &mut encoded.series);
             }
@@ -142,9 +142,9 @@ impl<'a> Insertion<'a> {
         let mut without_quorum = Vec::new();
         std::thread::scope(|scope| {
             let mut senders = Vec::new();
-            for (shard, unsent) in self.unsent.iter_mut().enumerate().filter(|(_, unsent)| !unsent.is_empty()) {
+            for (target, unsent) in self.unsent.iter_mut().enumerate().filter(|(_, unsent)| !unsent.is_empty()) {
                 let unsent = std::mem::take(unsent);
-                let send = move || send_to_shard(tables, shard, unsent, context);
+                let send = move || send_to_target(tables, target, unsent, context);
                 senders.push(std::thread::Builder::new().spawn_scoped(scope, send)?);
             }
             for sender in senders {
@@ -161,10 +161,10 @@ impl<'a> Insertion<'a> {
     }
 }
 
-/// Inserts one shard's rows, and returns the table of each insert that not all replicas are known to have.
-fn send_to_shard(
+/// Inserts one target's rows, and returns the table of each insert that not all replicas are known to have.
+fn send_to_target(
     tables: &Tables,
-    shard: usize,
+    target: usize,
     unsent: BTreeMap<i64, EncodedRows>,
     context: &Context,
 ) -> Result<Vec<Table>> {
@@ -172,7 +172,7 @@ fn send_to_shard(
     let mut without_quorum = Vec::new();
     for EncodedRows { series, points } in unsent.into_values() {
         for (table, blocks) in [(Table::Series, series), (Table::Points, points)] {
-            if !blocks.is_empty() && tables.insert(table, shard, blocks.into(), Some(context))? != Reached::All {
+            if !blocks.is_empty() && tables.insert(table, target, blocks.into(), Some(context))? != Reached::All {
                 without_quorum.push(table);
             }
         }

@@ -111,7 +111,7 @@ impl Tables {
         block.words("version", "UInt64", records.iter().map(|_| version));
         block.bytes("removed", records.iter().map(|(_, value)| value.is_none().into()));
         block.texts("value", records.iter().map(|(_, value)| value.unwrap_or_default()));
-        if self.insert(Table::Records, self.shard_of(0), bytes.into(), None)? != Reached::All {
+        if self.insert(Table::Records, self.target_of(0), bytes.into(), None)? != Reached::All {
             self.await_visibility(&[Table::Records], None)?;
         }
         self.record_changes.fetch_add(1, Release);

@@ -38,15 +38,15 @@ pub(super) enum Reached {
     AtLeastOne,
 }
 
-/// One shard of the cluster, or the only server.
-pub(super) struct Shard {
+/// The shards that one insert goes to.
+pub(super) struct InsertTarget {
     /// It takes the sharding keys that leave a remainder in this range, when divided by the sum of all weights.
     pub slots: Range<u64>,
     replicas: u64,
     writers: [TableWriters; Table::ALL.len()],
 }
 
-/// What this process's inserts into one table of one shard share.
+/// What this process's inserts into one table of one target share.
 #[derive(Default)]
 struct TableWriters {
     /// Inserts that come together share one statement, since ClickHouse makes a part of each.
@@ -54,10 +54,24 @@ struct TableWriters {
     last_missed_quorum: AtomicBool,
 }
 
-impl Shard {
-    /// A shard that nothing has been inserted into.
-    pub(super) fn new(slots: Range<u64>, replicas: u64) -> Shard {
-        Shard { slots, replicas, writers: Default::default() }
+impl InsertTarget {
+    /// The targets for shards of these weights and numbers of replicas. Usually each shard is one, so that a lost replica
+    /// concerns only its own.
+    ///
+    /// Old servers ask for the quorum on every shard, even one that gets no rows, and take one insert with a quorum at a
+    /// time. Inserts for different shards would fail each other there, so all shards are one target.
+    pub(super) fn all(shards: &[(u64, u64)], is_recent: bool) -> Vec<InsertTarget> {
+        let target = |slots, replicas| InsertTarget { slots, replicas, writers: Default::default() };
+        let most_replicas = shards.iter().map(|(_, replicas)| *replicas).max().unwrap_or(1);
+        if !is_recent && most_replicas > 1 {
+            return vec![target(0..shards.iter().map(|(weight, _)| weight).sum(), most_replicas)];
+        }
+        let mut targets: Vec<InsertTarget> = Vec::new();
+        for &(weight, replicas) in shards {
+            let first = targets.last().map_or(0, |previous| previous.slots.end);
+            targets.push(target(first..first + weight, replicas));
+        }
+        targets
     }
 }
 
@@ -80,9 +94,15 @@ pub(super) fn completeness_test(cluster: &str, database: &str, shards: usize) ->
 }
 
 impl Tables {
-    /// Inserts blocks whose rows all belong to `shard`.
-    pub(super) fn insert(&self, table: Table, shard: usize, blocks: Bytes, query: Option<&Context>) -> Result<Reached> {
-        let outcome = self.shards[shard].writers[table as usize].queue.submit(blocks, |group| {
+    /// Inserts blocks whose rows all belong to `target`.
+    pub(super) fn insert(
+        &self,
+        table: Table,
+        target: usize,
+        blocks: Bytes,
+        query: Option<&Context>,
+    ) -> Result<Reached> {
+        let outcome = self.targets[target].writers[table as usize].queue.submit(blocks, |group| {
             let waiting: Vec<Bytes> = (0..).map_while(|position| group.get(position).cloned()).collect();
             // One query's end must not fail the others.
             let (data, query) = match &waiting[..] {
@@ -92,33 +112,33 @@ impl Tables {
             let fetch_time = Duration::from_secs(1 + (data.len() / FETCHED_BYTES_PER_SECOND) as u64);
             let sql = format!("INSERT INTO {} FORMAT Native", self.name(table));
             let statement = Statement { data: Some(data), query, ..self.change(sql) };
-            vec![self.replicate(table, shard, statement, fetch_time); waiting.len()]
+            vec![self.replicate(table, target, statement, fetch_time); waiting.len()]
         });
         outcome.unwrap_or_else(|| Err(Error::internal("a shared insert was abandoned")))
     }
 
-    /// Inserts the points that `select` gives, shard by shard. It must end in a `WHERE` clause.
+    /// Inserts the points that `select` gives, target by target. It must end in a `WHERE` clause.
     pub(super) fn insert_selected_points(&self, select: &str) -> Result<()> {
         let (points, count) = (self.name(Table::Points), self.slot_count());
         let mut has_missed_quorum = false;
-        for (shard, Shard { slots, .. }) in self.shards.iter().enumerate() {
+        for (target, InsertTarget { slots, .. }) in self.targets.iter().enumerate() {
             let own = format!("tags_high % {count} >= {} AND tags_high % {count} < {}", slots.start, slots.end);
             let statement = self.change(format!("INSERT INTO {points} {select} AND {own}"));
             // It takes as long as there are points.
             let statement = Statement { attempt_limit: None, ..statement };
-            has_missed_quorum |= self.replicate(Table::Points, shard, statement, LONG_FETCH)? != Reached::All;
+            has_missed_quorum |= self.replicate(Table::Points, target, statement, LONG_FETCH)? != Reached::All;
         }
         if has_missed_quorum { self.await_visibility(&[Table::Points], None) } else { Ok(()) }
     }
 
-    /// Runs an insert on all of a shard's replicas if they fetch it within `fetch_time`, and otherwise on any one.
-    fn replicate(&self, table: Table, shard: usize, statement: Statement, fetch_time: Duration) -> Result<Reached> {
+    /// Runs an insert on all replicas if they fetch it within `fetch_time`, and otherwise on any one.
+    fn replicate(&self, table: Table, target: usize, statement: Statement, fetch_time: Duration) -> Result<Reached> {
         // ClickHouse would skip a repeated block even if the only replica that had it is gone.
         let statement = statement
             .with("insert_deduplicate", 0)
             .with("insert_distributed_sync", 1)
             .with("insert_quorum_timeout", fetch_time.as_millis());
-        let Shard { replicas, writers, .. } = &self.shards[shard];
+        let InsertTarget { replicas, writers, .. } = &self.targets[target];
         let last_missed_quorum = &writers[table as usize].last_missed_quorum;
         let longest_wait = if last_missed_quorum.load(Relaxed) { BRIEF_WAIT } else { 2 * fetch_time };
         let (started, mut reached) = (Instant::now(), Reached::All);
@@ -166,5 +186,20 @@ impl Tables {
             number(self.lookup(format!("SELECT count() FROM {} WHERE {nothing}", self.name(table))))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_old_servers_with_replicas_take_all_shards_in_one_insert() {
+        let targets = |shards: &[(u64, u64)], is_recent| -> Vec<_> {
+            InsertTarget::all(shards, is_recent).into_iter().map(|target| (target.slots, target.replicas)).collect()
+        };
+        assert_eq!(targets(&[(1, 2), (3, 3)], true), [(0..1, 2), (1..4, 3)]);
+        assert_eq!(targets(&[(1, 2), (3, 3)], false), [(0..4, 3)]);
+        assert_eq!(targets(&[(1, 1), (3, 1)], false), [(0..1, 1), (1..4, 1)]);
     }
 }

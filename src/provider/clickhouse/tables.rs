@@ -12,7 +12,7 @@ use super::client::{Client, Statement};
 use super::clock::VersionClock;
 use super::fault::{Fault, UNKNOWN_DATABASE, UNKNOWN_TABLE};
 use super::records::BucketCache;
-use super::replication::{Shard, completeness_test};
+use super::replication::{InsertTarget, completeness_test};
 use super::sql::quote;
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
@@ -98,7 +98,7 @@ pub(super) struct Tables {
     pub client: Arc<Client>,
     database: String,
     cluster: Option<String>,
-    pub shards: Vec<Shard>,
+    pub targets: Vec<InsertTarget>,
     completeness_test: Option<Arc<str>>,
     /// Whether the server is recent enough to know the settings that it needs and that old ones refuse.
     is_recent: bool,
@@ -130,18 +130,14 @@ impl Tables {
                 bail!("ClickHouse's `remote_servers` has no cluster \"{cluster}\"");
             }
         }
-        let mut shards: Vec<Shard> = Vec::new();
-        for &(weight, replicas) in &sizes {
-            let first = shards.last().map_or(0, |previous| previous.slots.end);
-            shards.push(Shard::new(first..first + weight, replicas));
-        }
+        let is_recent = years.into_iter().flatten().any(|year| year >= 22);
         let tables = Tables {
             client,
             database: database.into(),
             cluster: cluster.map(String::from),
-            completeness_test: cluster.map(|cluster| completeness_test(cluster, database, shards.len()).into()),
-            shards,
-            is_recent: years.into_iter().flatten().any(|year| year >= 22),
+            completeness_test: cluster.map(|cluster| completeness_test(cluster, database, sizes.len()).into()),
+            targets: InsertTarget::all(&sizes, is_recent),
+            is_recent,
             clock,
             buckets: BucketCache::default(),
             record_changes: AtomicU64::new(0),
@@ -255,13 +251,13 @@ impl Tables {
 
     /// The sum of the shards' weights.
     pub(super) fn slot_count(&self) -> u64 {
-        self.shards.last().map_or(1, |last| last.slots.end)
+        self.targets.last().map_or(1, |last| last.slots.end)
     }
 
-    /// The shard that ClickHouse sends a row with this sharding key to.
-    pub(super) fn shard_of(&self, key: u64) -> usize {
+    /// The position of the target that has the shard of a row with this sharding key.
+    pub(super) fn target_of(&self, key: u64) -> usize {
         let slot = key % self.slot_count();
-        self.shards.partition_point(|shard| shard.slots.end <= slot)
+        self.targets.partition_point(|target| target.slots.end <= slot)
     }
 
     /// Alters a table. On a cluster the servers do so in the background, each once it is up.
