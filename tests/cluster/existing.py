@@ -14,8 +14,9 @@ import random
 import tempfile
 import uuid
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
+import promql_peers as peers
 import pyarrow as pa
 import pyarrow.parquet as pq
 import replay
@@ -26,6 +27,7 @@ START, DAY = 1_710_892_800, 86_400
 UTC = datetime.UTC
 ODD_NAME = "a`b'c\"d\\ e.f"
 OWN_TABLES = "SELECT name FROM system.tables WHERE database IN ('web', 'unused', 'millrace') ORDER BY name"
+PIVOT = ' |> pivot(rowKey: ["_time"], columnKey: ["_field"], valueColumn: "_value")'
 HOSTS = ["a", "b", "c", ODD_TEXT, "", None]
 
 
@@ -63,14 +65,15 @@ def moment(seconds):
 class Table:
     """Rows, and for each column its name, ClickHouse's type and Arrow's. `options` go with its mount."""
 
-    def __init__(self, name, columns, rows, *options, engine="MergeTree ORDER BY tuple()"):
+    def __init__(self, name, columns, rows, *options, engine="MergeTree ORDER BY tuple()", is_spread=True):
+        self.is_spread = is_spread
         self.name, self.columns, self.rows, self.engine = name, columns, rows, engine
         self.options = [word if word.startswith("--") else f"{name}:{word}" for word in options]
 
     def create(self, backend, database):
-        """On a cluster its rows are dealt out to the shards, each of which has two replicas."""
+        """On a cluster a spread table's rows are dealt out to the shards, each of which has two replicas."""
         columns = ", ".join(f"`{escaped(name)}` {ty}" for name, ty, _ in self.columns)
-        shards = [(1, 2), (3, 4)] if isinstance(backend, Cluster) else [(1,)]
+        shards = [(1, 2), (3, 4)] if isinstance(backend, Cluster) and self.is_spread else [(1,)]
         local = f"{self.name}_local" if len(shards) > 1 else self.name
         for number, servers in enumerate(shards):
             rows = ", ".join(f"({', '.join(map(literal, row))})" for row in self.rows[number :: len(shards)])
@@ -135,6 +138,8 @@ def tables(is_recent):
     yield generated("sparse", [stamp, host, *sparse], engine="MergeTree PARTITION BY toYYYYMM(ts) ORDER BY ts")
     yield generated("events", [stamp, host])
     yield generated("untagged", [stamp, value])
+    yield generated("alone", [stamp, value, sparse[1]], is_spread=False)
+    yield generated("local", [stamp, host, *sparse], is_spread=False)
     yield generated("long", [*long, host, ("_value", "Nullable(Int32)", pa.int32(), [1, -5, None])])
     by_field = [
         ("_field", "String", text, lambda row: "va"[row % 2]),
@@ -202,7 +207,27 @@ def question(table, rng):
 
 def fixed_questions(table):
     source = f'from(bucket: "{table.name}") |> range(start: 0)'
-    return [source, source + ' |> pivot(rowKey: ["_time"], columnKey: ["_field"], valueColumn: "_value")']
+    return [source, source + PIVOT]
+
+
+def combinations(table):
+    """Joins and pivots of the fields `v` and `n`."""
+    source = f'from(bucket: "{table.name}") |> range(start: 0, stop: {START + 99 * DAY})'
+    side = (source + ' |> filter(fn: (r) => r._field == "{}") |> drop(columns: ["_field"])').format
+    total = "({left with _value: left._value + float(v: right._value)})"
+    join = f'import "internal/promql"\npromql.join(left: {side("v")}, right: {side("n")}, fn: (left, right) => {total})'
+    pivot = source + ' |> filter(fn: (r) => r._field == "v" or r._field == "n")' + PIVOT
+    pivot += " |> filter(fn: (r) => exists r.v and exists r.n) |> map(fn: (r) => ({r with _value: r.v * 2.0}))"
+    ends = ["", " |> sum()", " |> group() |> aggregateWindow(every: 1w, fn: count)"]
+    return [script + end for script in (join, pivot) for end in ends]
+
+
+def compare_promql(expected, actual, bucket):
+    for query in ["v", "sum by (host) (rate(v[5d]))", "max_over_time(v[3d])", "count(increase(v[9d]))"]:
+        path = f"/prom/{bucket}/api/v1/query_range?query={quote(query)}&start={START}&end={START + 20 * DAY}&step={DAY}"
+        ours, theirs = (peers.parse(it.call("GET", path)[1]) for it in (actual, expected))
+        assert isinstance(theirs, dict) and theirs, (bucket, query, theirs)
+        assert not (problem := peers.difference(ours, theirs, 1e-9)), f"{bucket}, {query}: {problem}"
 
 
 def like_files(backend, share):
@@ -224,6 +249,9 @@ def like_files(backend, share):
             assert status == 200 and text.count("\n") >= len(table.rows), (table.name, text)
         scripts = [script for table in made for script in fixed_questions(table)]
         scripts += [question(table, rng) for table in made for _ in range(math.ceil(60 * share))]
+        scripts += [it for table in made if table.name in ("sparse", "alone", "local") for it in combinations(table)]
+        for bucket in ("epochs", "untagged", "local", "repeats"):
+            compare_promql(expected[0], actual[0], bucket)
         filled = sum("_value" in replay.ask(expected[0].url, script).get("csv", "") for script in scripts)
         assert filled > len(scripts) / 3
         return f"{len(made)} tables, {compare_all(expected, actual, scripts)} queries, {filled} with rows"
@@ -243,9 +271,10 @@ def beside_other_buckets(backend, _share):
         ),
         "SYSTEM STOP MERGES web.latest",
         *(f"INSERT INTO web.latest (ts, k, n, list) VALUES ({START}, 'k', {n}, [1, 2])" for n in (5, 4)),
+        "CREATE VIEW web.totals AS SELECT ts, sum(n) AS total FROM web.hits GROUP BY ts",
         "CREATE MATERIALIZED VIEW web.kept ENGINE = MergeTree ORDER BY ts POPULATE AS SELECT * FROM web.hits",
     ]
-    mounts = {"hits": "hits", "view": "a view", "latest": "latest", "kept": "kept", "gone": "gone"}
+    mounts = {"hits": "hits", "view": "a view", "latest": "latest", "kept": "kept", "totals": "totals", "gone": "gone"}
     if isinstance(backend, Cluster):
         statements += ["CREATE TABLE web.everywhere AS web.latest ENGINE = Distributed(local, web, latest)"]
         for server in (2, 3, 4):
@@ -269,6 +298,7 @@ def beside_other_buckets(backend, _share):
             assert front.values(script) == ["hall20", "attic300"]
             assert [front.values(read(name)) for name in ("view", "kept", "latest")] == [["4", "6"], ["2", "3"], ["4"]]
             assert front.values(read("latest") + ' |> filter(fn: (r) => r.list == "[1,2]")') == ["4"]
+            assert front.values(read("totals")) == ["5"]
             execute(backend, "DROP TABLE web.`a view`")
             execute(backend, "CREATE VIEW web.`a view` AS SELECT ts, toString(n) AS word FROM web.hits")
             assert front.values(read("view")) == ["1", "1"]

@@ -64,6 +64,10 @@ const REQUIRED: [(&str, &str); 18] = [
     ("transfer_overflow_mode", "throw"),
 ];
 
+/// Settings that are never sent, since they would change what a user's view means. Statements only gain speed by the
+/// first, and the second concerns outer joins, which they make only where rows cannot share a series and a time.
+const UNTOUCHED: [&str; 2] = ["distributed_group_by_no_merge", "join_use_nulls"];
+
 impl TableServer {
     /// `urls` is a list with commas, of servers that all have the same tables.
     pub(crate) fn new(urls: &str) -> Result<TableServer> {
@@ -99,6 +103,10 @@ impl Connection {
         if profile.get("readonly").is_some_and(|it| it.value == "1") {
             profile.values_mut().for_each(|setting| setting.is_changeable = false);
         }
+        profile
+            .iter_mut()
+            .filter(|(name, _)| UNTOUCHED.contains(&name.as_str()))
+            .for_each(|(_, it)| it.is_changeable = false);
         let overrides = overrides(&profile)?;
         let changeable = profile.into_iter().filter(|(_, it)| it.is_changeable).map(|(name, _)| name).collect();
         Ok(Connection { is_recent: year >= 22, changeable: Arc::new(changeable), overrides, ..plain })
