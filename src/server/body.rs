@@ -11,6 +11,7 @@ use axum::extract::{FromRequest, Request};
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, StatusCode};
+use bytes::Bytes;
 use bytesize::ByteSize;
 use flate2::bufread::MultiGzDecoder;
 use serde::de::DeserializeOwned;
@@ -58,7 +59,7 @@ fn grow(buffer: &mut Vec<u8>, capacity: usize, context: &Context, reserve: Reser
 
 /// A body as it was sent.
 pub(super) struct Payload {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     pub encoding: String,
     pub media_type: String,
     /// The request's account. It has no timeout, since the client sets the pace.
@@ -80,6 +81,8 @@ impl Payload {
         let largest = announced.unwrap_or(limit);
         let mut kept = if largest > limit { Err(too_large("body", limit)) } else { Ok(Vec::new()) };
         let (mut chunks, mut received) = (body.into_data_stream(), 0);
+        // A body that comes in one piece stays in the connection's buffer.
+        let mut whole = None;
         let started = Instant::now();
         let deadline = |received: usize| {
             let earned = Duration::from_secs(received as u64 / MIN_BYTES_PER_SECOND);
@@ -92,6 +95,10 @@ impl Payload {
         {
             let chunk = chunk.map_err(|error| Failure::unavailable(format!("cannot read the body: {error}")))?;
             received += chunk.len();
+            if announced == Some(chunk.len()) && kept.is_ok() {
+                whole = Some(chunk);
+                continue;
+            }
             let _account = context.enter();
             kept = kept.and_then(|mut bytes| {
                 if received > limit {
@@ -107,17 +114,17 @@ impl Payload {
             });
         }
         let (encoding, media_type) = (bare_header(&headers, CONTENT_ENCODING), bare_header(&headers, CONTENT_TYPE));
-        Ok(Payload { bytes: kept?, encoding, media_type, context })
+        Ok(Payload { bytes: whole.unwrap_or(kept?.into()), encoding, media_type, context })
     }
 
     /// The body without its content encoding, if that is within `limit`.
-    pub(crate) fn decompress(self, limit: usize, reserve: Reserve) -> Outcome<Vec<u8>> {
+    pub(crate) fn decompress(self, limit: usize, reserve: Reserve) -> Outcome<Bytes> {
         let _account = self.context.enter();
         let compressed = self;
         match compressed.encoding.as_str() {
             "" | "identity" => Ok(compressed.bytes),
-            "gzip" | "x-gzip" => compressed.gunzip(limit, reserve),
-            "snappy" => compressed.unsnap(limit, reserve),
+            "gzip" | "x-gzip" => compressed.gunzip(limit, reserve).map(Bytes::from),
+            "snappy" => compressed.unsnap(limit, reserve).map(Bytes::from),
             other => Err(Failure::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("the content encoding {other:?} is not supported; use gzip or snappy"),
@@ -199,6 +206,8 @@ impl FromRequest<Arc<ServerState>> for Document {
         let (silence, resources) = (shared.config.limits.silence, shared.engine.resources.clone());
         let payload = Payload::receive(request, MAX_DOCUMENT_BYTES, silence, resources).await?;
         let (media_type, context) = (payload.media_type.clone(), payload.context.clone());
-        Ok(Document { bytes: payload.decompress(MAX_DOCUMENT_BYTES, Context::reserve_now)?, media_type, context })
+        let bytes = payload.decompress(MAX_DOCUMENT_BYTES, Context::reserve_now)?;
+        let _account = context.enter();
+        Ok(Document { bytes: bytes.into(), media_type, context })
     }
 }

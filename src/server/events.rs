@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::Json;
+use axum::body::Bytes;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -75,9 +76,9 @@ fn require_append(catalog: &Catalog, name: &str, context: &Context) -> Result<()
     Ok(())
 }
 
-fn decode(body: Vec<u8>, bucket: &str, options: Options, context: &Context) -> Result<(Batch, usize)> {
+fn decode(body: Bytes, bucket: &str, options: Options, context: &Context) -> Result<(Batch, usize)> {
     let mut batch = Batch::default();
-    let rows = Dataset::of_json("body", body.into(), bucket, options).import(context, &mut |piece| match piece {
+    let rows = Dataset::of_json("body", body, bucket, options).import(context, &mut |piece| match piece {
         Import::Points(points) => {
             batch.append(points);
             Ok(())

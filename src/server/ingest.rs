@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use axum::body::Bytes;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use tokio::sync::OwnedSemaphorePermit;
@@ -51,7 +52,7 @@ impl Ingest {
         self,
         shared: Arc<ServerState>,
         request: Request,
-        decode: impl FnOnce(Vec<u8>, &Context) -> Result<(Batch, T)>,
+        decode: impl FnOnce(Bytes, &Context) -> Result<(Batch, T)>,
     ) -> Outcome<(Written, T)> {
         if let Destination::Bucket(name) = &self.destination {
             self.catalog.authorize(BucketAction::Write, name)?;

@@ -10,9 +10,10 @@ use prost::Message;
 
 use super::chunk::ChunkEncoding;
 use super::database::{ItemAddress, ItemKind};
-use super::encoding::{StoredList, decompress, sums};
+use super::encoding::{StoredList, decompress};
 use super::header::BlockHeader;
 use super::pack::{SERIES_WEIGHT, WEIGHT_BYTES};
+use super::packed::{unpack_differences, unpack_numbers};
 use super::summary::{StoredSummaries, Summary};
 use super::{Snapshot, Transaction};
 use crate::diagnostic::Result;
@@ -20,31 +21,32 @@ use crate::frame::{Type, offsets_of};
 use crate::time::Interval;
 
 /// Within a chunk, timelines and values lie end to end in the order in which they are listed here.
+/// Lists of numbers are [packed](super::packed).
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredDirectory {
     /// For each fragment: the difference from the previous one's series, and from its timeline and its chunk.
-    #[prost(sint64, repeated, tag = 1)]
-    pub series: Vec<i64>,
-    #[prost(sint64, repeated, tag = 2)]
-    pub timelines: Vec<i64>,
-    #[prost(sint64, repeated, tag = 3)]
-    pub value_chunks: Vec<i64>,
-    #[prost(uint32, repeated, tag = 4)]
-    pub families: Vec<u32>,
+    #[prost(bytes, tag = 1)]
+    pub series: Vec<u8>,
+    #[prost(bytes, tag = 2)]
+    pub timelines: Vec<u8>,
+    #[prost(bytes, tag = 3)]
+    pub value_chunks: Vec<u8>,
+    #[prost(bytes, tag = 4)]
+    pub families: Vec<u8>,
     /// For each timeline: its length, and the differences from the previous one's chunk, start and stop.
-    #[prost(uint32, repeated, tag = 5)]
-    pub lengths: Vec<u32>,
-    #[prost(sint64, repeated, tag = 6)]
-    pub time_chunks: Vec<i64>,
-    #[prost(sint64, repeated, tag = 7)]
-    pub starts: Vec<i64>,
-    #[prost(sint64, repeated, tag = 8)]
-    pub stops: Vec<i64>,
+    #[prost(bytes, tag = 5)]
+    pub lengths: Vec<u8>,
+    #[prost(bytes, tag = 6)]
+    pub time_chunks: Vec<u8>,
+    #[prost(bytes, tag = 7)]
+    pub starts: Vec<u8>,
+    #[prost(bytes, tag = 8)]
+    pub stops: Vec<u8>,
     /// For each chunk: its encoding and its size. The block's strings follow the last chunk.
     #[prost(bytes, tag = 9)]
     pub chunk_encodings: Vec<u8>,
-    #[prost(uint32, repeated, tag = 10)]
-    pub chunk_bytes: Vec<u32>,
+    #[prost(bytes, tag = 10)]
+    pub chunk_bytes: Vec<u8>,
     /// For each fragment, the length of all its strings. Blocks without strings lack it, and so do early ones.
     #[prost(uint32, repeated, tag = 11)]
     pub text_bytes: Vec<u32>,
@@ -119,18 +121,22 @@ impl BlockDirectory {
             filled[chunk as usize] += length;
             ChunkOffset { chunk: chunk as u32, offset }
         };
-        let extents = sums(&stored.starts).zip(sums(&stored.stops)).map(|(start, stop)| Interval { start, stop });
-        let timelines: Vec<Timeline> = (stored.lengths.iter().zip(sums(&stored.time_chunks)).zip(extents))
-            .map(|((&length, chunk), extent)| Timeline { times: place(chunk, length), length, extent })
-            .collect();
-        let places = sums(&stored.timelines).zip(sums(&stored.value_chunks));
-        let entry = |((series, &family), (timeline, chunk)): ((i64, &u32), (i64, i64))| {
-            let values = place(chunk, timelines[timeline as usize].length);
-            DirectoryEntry { series: series as u32, family, timeline: timeline as u32, values }
+        let extents = unpack_differences(&stored.starts).zip(unpack_differences(&stored.stops));
+        let timeline = |((length, chunk), (start, stop))| {
+            let length = length as u32;
+            Timeline { times: place(chunk, length), length, extent: Interval { start, stop } }
         };
-        let entries = sums(&stored.series).zip(&stored.families).zip(places).map(entry).collect();
+        let time_places = unpack_numbers(&stored.lengths).zip(unpack_differences(&stored.time_chunks));
+        let timelines: Vec<Timeline> = time_places.zip(extents).map(timeline).collect();
+        let value_places = unpack_differences(&stored.timelines).zip(unpack_differences(&stored.value_chunks));
+        let entry = |((series, family), (timeline, chunk))| {
+            let values = place(chunk, timelines[timeline as usize].length);
+            DirectoryEntry { series: series as u32, family: family as u32, timeline: timeline as u32, values }
+        };
+        let owners = unpack_differences(&stored.series).zip(unpack_numbers(&stored.families));
+        let entries = owners.zip(value_places).map(entry).collect();
         let encodings = stored.chunk_encodings.iter().map(|&it| ChunkEncoding::numbered(it, header.compressed));
-        let offsets = offsets_of(stored.chunk_bytes.iter().map(|&bytes| bytes as usize));
+        let offsets = offsets_of(unpack_numbers(&stored.chunk_bytes).map(|bytes| bytes as usize));
         let chunks = Arc::new(ChunkTable { encodings: encodings.collect::<Result<_>>()?, offsets });
         let (text_bytes, with_nulls) = (stored.text_bytes, header.is_current().then_some(stored.with_nulls));
         let mut directory =
@@ -169,7 +175,11 @@ impl BlockDirectory {
     /// An entry's summary. Only long series of numbers in compressed blocks have them.
     #[inline]
     pub(crate) fn summary_of(&self, entry: usize) -> Option<&Summary> {
-        let position = self.summaries.binary_search_by_key(&(entry as u32), |(entry, _)| *entry).ok()?;
+        let position = if self.summaries.len() == self.entries.len() {
+            entry
+        } else {
+            self.summaries.binary_search_by_key(&(entry as u32), |(entry, _)| *entry).ok()?
+        };
         Some(&self.summaries[position].1)
     }
 
@@ -259,6 +269,11 @@ pub(crate) struct PackedBlock {
 }
 
 impl Snapshot {
+    /// Whether a block's directory is in the cache.
+    pub(super) fn has_directory(&self, bucket: i64, header: &BlockHeader) -> bool {
+        self.cache().peek::<BlockDirectory>((ItemAddress(bucket, ItemKind::Directory, header.id), 0)).is_some()
+    }
+
     pub(super) fn directory(&self, bucket: i64, header: &BlockHeader) -> Result<Arc<BlockDirectory>> {
         let address = ItemAddress(bucket, ItemKind::Directory, header.id);
         self.cache().get((address, 0), || {

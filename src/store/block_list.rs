@@ -8,12 +8,17 @@ use roaring::{MultiOps, RoaringBitmap};
 
 use super::block::BlockDirectory;
 use super::cache::DEFAULT_BYTES;
+use super::calendar::SUMMARY_POINTS;
 use super::database::ItemKind;
 use super::header::BlockHeader;
 use super::{Bucket, Region, Snapshot};
+use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::points::Repeats;
 use crate::time::Interval;
+
+/// Directories are read ahead until they may have this many fragments, which even the smallest cache holds.
+const READ_AHEAD_FRAGMENTS: u64 = 16 << 10;
 
 /// Blocks of one bucket, oldest first, and the deletions that may apply to them.
 pub(crate) struct BlockList {
@@ -90,16 +95,29 @@ impl BlockList {
     }
 
     /// Shows `visit` each block that has points of the ascending `series` in `range`. It holds one directory at a time.
+    /// With the threads of a `context`, it reads those of the next few blocks into the cache.
     pub(crate) fn visit(
         &self,
         snapshot: &Snapshot,
         series: &[u32],
         range: Interval,
+        context: Option<&Context>,
         mut visit: impl FnMut(BlockMatch) -> Result<()>,
     ) -> Result<()> {
-        let mut pairs = Vec::new();
-        for header in &self.headers {
-            if !range.intersect(header.extent()).is_empty() && header.holds_any(series, |_| true) {
+        let is_wanted =
+            |header: &&BlockHeader| !range.intersect(header.extent()).is_empty() && header.holds_any(series, |_| true);
+        let (mut wanted, mut pairs) = (self.headers.iter().filter(is_wanted).peekable(), Vec::new());
+        while let Some(first) = wanted.peek() {
+            let threads = context.filter(|_| !snapshot.has_directory(self.bucket, first));
+            let (mut next, mut fragments) = (Vec::new(), 0);
+            while let Some(header) = wanted.next_if(|_| fragments < READ_AHEAD_FRAGMENTS) {
+                fragments += header.series.len() + header.weight / SUMMARY_POINTS as u64;
+                next.push(header);
+            }
+            if let Some(context) = threads {
+                context.parallel(next.clone(), |header| snapshot.directory(self.bucket, header).map(drop))?;
+            }
+            for header in next {
                 self.visit_block(snapshot, header, series, range, &mut pairs, &mut visit)?;
             }
         }

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tempfile::TempPath;
 
@@ -275,6 +276,8 @@ fn open(path: &Path, lock: &Arc<LockWatch>) -> Result<Connection> {
     let mut connection = Connection::open_with_flags(path, flags)?;
     lock.make_wait(&mut connection)?;
     connection.set_prepared_statement_cache_capacity(48);
+    // Otherwise SQLite plans a statement anew whenever a range in it is bound to other values.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     check_application(&connection, FILE_NAME)?;
     // The flush must be part of the commit. One that failed afterwards could not take the commit back, and a crash
     // would then lose all that had been logged after it. SQLite's own checkpoints would not tell of a failure.

@@ -109,21 +109,6 @@ pub(crate) fn bitmap_of(ascending: impl IntoIterator<Item = u32>) -> RoaringBitm
     bitmap
 }
 
-/// Each number less the one before it.
-pub(crate) fn differences(numbers: impl IntoIterator<Item = i64>) -> Vec<i64> {
-    let mut previous = 0;
-    numbers.into_iter().map(|number| number.wrapping_sub(std::mem::replace(&mut previous, number))).collect()
-}
-
-/// Undoes [`differences`].
-pub(crate) fn sums(differences: &[i64]) -> impl Iterator<Item = i64> {
-    let mut total = 0i64;
-    differences.iter().map(move |&difference| {
-        total = total.wrapping_add(difference);
-        total
-    })
-}
-
 /// A list of byte strings in one buffer.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredList {

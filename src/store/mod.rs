@@ -5,7 +5,7 @@
 //!
 //! | Job | Modules, from the caller down |
 //! |---|---|
-//! | Read | `provider`, `matcher`, `postings`, `keys`, `selection`, `header_list`, `block_list`, `fragments`, `block`, `chunk` |
+//! | Read | `provider`, `matcher`, `postings`, `keys`, `selection`, `header_list`, `block_list`, `fragments`, `block`, `packed`, `chunk` |
 //! | Read less | `edge`, `shortcut`, `summary`, `calendar` |
 //! | Write a batch | `write`, `sorted`, `admit`, `series_cache`, `lookup`, `field_types`, `pack` |
 //! | Write any amount | `writer`, `staging`, `bulk`, `pending` |
@@ -46,6 +46,7 @@ mod lookup_merge;
 mod matcher;
 mod merge;
 mod pack;
+mod packed;
 mod pending;
 mod postings;
 mod preview;

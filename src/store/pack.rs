@@ -10,8 +10,9 @@ use hashbrown::HashMap;
 use super::block::{PackedBlock, StoredDirectory};
 use super::calendar::{SUMMARY_POINTS, cut_by_calendar};
 use super::chunk::{ChunkCompression, ChunkEncoding};
-use super::encoding::{StoredList, bitmap_of, compress, compress_quickly, differences};
+use super::encoding::{StoredList, bitmap_of, compress, compress_quickly};
 use super::header::{BLOCK_FORMAT, BlockHeader};
+use super::packed::{pack_differences, pack_numbers};
 use super::summary::{StoredSummaries, Summary};
 use crate::diagnostic::Result;
 use crate::frame::{Interner, Type};
@@ -72,7 +73,9 @@ pub(crate) fn plan_blocks<'a>(
     slices: impl IntoIterator<Item = SeriesSlice<'a>>,
     strings: &Interner,
 ) -> Vec<BlockPlan<'a>> {
-    let (mut plans, mut members, mut weight) = (Vec::new(), Vec::new(), 0);
+    let slices = slices.into_iter();
+    let (mut plans, mut members, mut weight) =
+        (Vec::new(), Vec::with_capacity(slices.size_hint().0.min(BLOCK_SERIES)), 0);
     for mut rest in slices {
         while !rest.times.is_empty() {
             let mut taken = 0;
@@ -183,7 +186,8 @@ fn pack_block(members: &[SeriesSlice], strings: &Interner, weight: u64, compress
     let mut family_words = HashMap::<u32, usize>::new();
     members.iter().filter(|_| compressed).for_each(|it| *family_words.entry(it.family).or_default() += it.words.len());
     let (mut timelines, mut timeline_numbers) = (Vec::<&[i64]>::new(), HashMap::new());
-    let (mut time_chunks, mut timeline_of, mut value_chunks) = (Vec::new(), Vec::<i64>::new(), Vec::new());
+    let (mut timeline_of, mut value_chunks) = (Vec::with_capacity(members.len()), Vec::with_capacity(members.len()));
+    let mut time_chunks = Vec::new();
     // A fresh block is soon rewritten, so each of its series is one fragment without a summary.
     let plan = if compressed { FragmentPlan::new(members) } else { FragmentPlan::default() };
     let (fragments, mut with_nulls) = (if compressed { &plan.fragments } else { members }, Vec::new());
@@ -192,7 +196,7 @@ fn pack_block(members: &[SeriesSlice], strings: &Interner, weight: u64, compress
         if ty == Type::Float && has_null_word(words) {
             with_nulls.push(entry as u32);
         }
-        let previous = timeline_of.last().copied().filter(|&it| timelines[it as usize].iter().eq(times));
+        let previous = timeline_of.last().copied().filter(|&it: &i64| timelines[it as usize].iter().eq(times));
         timeline_of.push(previous.unwrap_or_else(|| {
             *timeline_numbers.entry(times).or_insert_with(|| {
                 time_chunks.push(chunks.add(Type::Time, 0, limit, times.iter().map(|&time| time as u64)));
@@ -225,24 +229,25 @@ fn pack_block(members: &[SeriesSlice], strings: &Interner, weight: u64, compress
         ..BlockHeader::default()
     };
     let mut directory = StoredDirectory {
-        series: differences(fragments.iter().map(|fragment| fragment.series.into())),
-        timelines: differences(timeline_of),
-        value_chunks: differences(value_chunks),
-        families: fragments.iter().map(|fragment| fragment.family).collect(),
-        lengths: timelines.iter().map(|times| times.len() as u32).collect(),
-        time_chunks: differences(time_chunks),
-        starts: differences(starts),
-        stops: differences(stops),
+        series: pack_differences(fragments.iter().map(|fragment| fragment.series.into())),
+        timelines: pack_differences(timeline_of),
+        value_chunks: pack_differences(value_chunks),
+        families: pack_numbers(fragments.iter().map(|fragment| fragment.family.into())),
+        lengths: pack_numbers(timelines.iter().map(|times| times.len() as u64)),
+        time_chunks: pack_differences(time_chunks),
+        starts: pack_differences(starts),
+        stops: pack_differences(stops),
         with_nulls,
         ..StoredDirectory::default()
     };
-    let mut data = Vec::new();
+    let (mut data, mut chunk_bytes) = (Vec::new(), Vec::new());
     for (encoding, words) in chunks.filled {
         let before = data.len();
         encoding.encode(words, &mut data)?;
         directory.chunk_encodings.push(encoding.number());
-        directory.chunk_bytes.push((data.len() - before) as u32);
+        chunk_bytes.push((data.len() - before) as u64);
     }
+    directory.chunk_bytes = pack_numbers(chunk_bytes);
     if !own_strings.is_empty() {
         let text_bytes = |fragment: &SeriesSlice| {
             let codes = if fragment.ty == Type::Str { fragment.words } else { &[] };

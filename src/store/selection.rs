@@ -152,7 +152,7 @@ impl SeriesSelection {
         mut visit: impl FnMut(BlockMatch),
     ) -> Result<()> {
         let mut admitted = Vec::new();
-        self.blocks.visit(snapshot, series, range, |block| {
+        self.blocks.visit(snapshot, series, range, Some(&self.context), |block| {
             if let Some((cutoffs, _)) = &self.cutoffs {
                 admitted.clear();
                 admitted.extend(block.pairs.iter().copied().filter(|&(position, entry)| {

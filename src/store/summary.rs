@@ -5,8 +5,9 @@
 use prost::Message;
 
 use super::block::Timeline;
-use super::encoding::{damaged, differences, sums};
+use super::encoding::damaged;
 use super::pack::SeriesSlice;
+use super::packed::{pack_differences, pack_numbers, unpack_differences, unpack_numbers};
 use crate::diagnostic::Result;
 use crate::frame::accumulator::{Accumulator, FloatSum, IntegerSum};
 use crate::frame::{Data, NO_ROW, Type, extremes};
@@ -98,88 +99,100 @@ impl Summary {
     }
 }
 
-/// The summaries of a block, in the order of their fragments.
+/// The summaries of a block, in the order of their fragments. Lists of numbers are [packed](super::packed), but for
+/// sums and words, which take eight bytes each.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredSummaries {
     /// For each: the difference from the previous one's position in the directory.
-    #[prost(sint64, repeated, tag = 1)]
-    entries: Vec<i64>,
-    #[prost(uint32, repeated, tag = 2)]
-    nulls: Vec<u32>,
-    #[prost(fixed64, repeated, tag = 3)]
-    sums: Vec<u64>,
+    #[prost(bytes, tag = 1)]
+    entries: Vec<u8>,
+    #[prost(bytes, tag = 2)]
+    nulls: Vec<u8>,
+    #[prost(bytes, tag = 3)]
+    sums: Vec<u8>,
     /// Two for each: where its lowest and its highest value are, as [`AT_FIRST`], [`AT_LAST`] or [`BETWEEN`].
-    #[prost(uint32, repeated, tag = 4)]
-    extremes: Vec<u32>,
+    #[prost(bytes, tag = 4)]
+    extremes: Vec<u8>,
     /// The samples of each: the first, the last, and the extremes that lie between. The time of the last counts back from
     /// the fragment's last time, and the others count from its first, all in steps of `time_unit`.
-    #[prost(uint64, repeated, tag = 5)]
-    offsets: Vec<u64>,
-    #[prost(fixed64, repeated, tag = 6)]
-    words: Vec<u64>,
+    #[prost(bytes, tag = 5)]
+    offsets: Vec<u8>,
+    #[prost(bytes, tag = 6)]
+    words: Vec<u8>,
     #[prost(uint64, tag = 7)]
     time_unit: u64,
 }
 
-const AT_FIRST: u32 = 0;
-const AT_LAST: u32 = 1;
-const BETWEEN: u32 = 2;
+const AT_FIRST: u64 = 0;
+const AT_LAST: u64 = 1;
+const BETWEEN: u64 = 2;
 
 impl StoredSummaries {
     /// Each of `summaries` comes with its fragment's position in `fragments`. Those ascend.
     pub(crate) fn new(summaries: &[(u32, Summary)], fragments: &[SeriesSlice]) -> StoredSummaries {
-        let entries = differences(summaries.iter().map(|(entry, _)| i64::from(*entry)));
-        let mut stored = StoredSummaries { entries, ..StoredSummaries::default() };
-        for &(entry, Summary { nulls, sum, first, last, min, max }) in summaries {
+        let (mut extremes, mut offsets, mut words) = (Vec::new(), Vec::new(), Vec::new());
+        let mut push_sample = |sample: Sample, origin: i64| {
+            offsets.push(sample.time.abs_diff(origin));
+            words.extend(sample.word.to_le_bytes());
+        };
+        for &(entry, Summary { first, last, min, max, .. }) in summaries {
             let times = fragments[entry as usize].times;
-            stored.nulls.push(nulls);
-            stored.sums.push(sum);
-            stored.push_sample(first, times[0]);
-            stored.push_sample(last, times[times.len() - 1]);
+            push_sample(first, times[0]);
+            push_sample(last, times[times.len() - 1]);
             for extreme in [min, max] {
                 if extreme == first {
-                    stored.extremes.push(AT_FIRST);
+                    extremes.push(AT_FIRST);
                 } else if extreme == last {
-                    stored.extremes.push(AT_LAST);
+                    extremes.push(AT_LAST);
                 } else {
-                    stored.extremes.push(BETWEEN);
-                    stored.push_sample(extreme, times[0]);
+                    extremes.push(BETWEEN);
+                    push_sample(extreme, times[0]);
                 }
             }
         }
-        let unit = stored.offsets.iter().copied().fold(0, greatest_common_divisor).max(1);
-        stored.offsets.iter_mut().for_each(|offset| *offset /= unit);
-        StoredSummaries { time_unit: unit, ..stored }
-    }
-
-    fn push_sample(&mut self, sample: Sample, origin: i64) {
-        self.offsets.push(sample.time.abs_diff(origin));
-        self.words.push(sample.word);
+        let time_unit = offsets.iter().copied().fold(0, greatest_common_divisor).max(1);
+        StoredSummaries {
+            entries: pack_differences(summaries.iter().map(|(entry, _)| i64::from(*entry))),
+            nulls: pack_numbers(summaries.iter().map(|(_, summary)| summary.nulls.into())),
+            sums: summaries.iter().flat_map(|(_, summary)| summary.sum.to_le_bytes()).collect(),
+            extremes: pack_numbers(extremes),
+            offsets: pack_numbers(offsets.iter().map(|offset| offset / time_unit)),
+            words,
+            time_unit,
+        }
     }
 
     /// Undoes [`StoredSummaries::new`]. `timeline_of` gives the timeline of the fragment at a position.
     pub(crate) fn decode(&self, timeline_of: impl Fn(usize) -> Timeline) -> Result<Vec<(u32, Summary)>> {
-        let mut samples = self.offsets.iter().map(|offset| offset.wrapping_mul(self.time_unit)).zip(&self.words);
-        let mut extremes = self.extremes.iter();
-        let summary = |((entry, &nulls), &sum): ((i64, &u32), &u64)| {
-            let extent = timeline_of(entry as usize).extent;
-            let forwards =
-                |(offset, &word): (u64, &u64)| Sample { time: extent.start.wrapping_add_unsigned(offset), word };
+        let offsets = unpack_numbers(&self.offsets).map(|offset| offset.wrapping_mul(self.time_unit));
+        let (mut samples, mut extremes) = (offsets.zip(words_of(&self.words)), unpack_numbers(&self.extremes));
+        let mut summary = |entry: usize, nulls: u32, sum: u64| {
+            let extent = timeline_of(entry).extent;
+            let forwards = |(offset, word)| Sample { time: extent.start.wrapping_add_unsigned(offset), word };
             let first = samples.next().map(forwards)?;
-            let (offset, &word) = samples.next()?;
+            let (offset, word) = samples.next()?;
             let last = Sample { time: (extent.stop - 1).wrapping_sub_unsigned(offset), word };
-            let mut extreme = || match *extremes.next()? {
+            let mut extreme = || match extremes.next()? {
                 AT_FIRST => Some(first),
                 AT_LAST => Some(last),
                 _ => samples.next().map(forwards),
             };
             let min = extreme()?;
             let max = extreme()?;
-            Some((entry as u32, Summary { nulls, sum, first, last, min, max }))
+            Some(Summary { nulls, sum, first, last, min, max })
         };
-        let summaries: Option<_> = sums(&self.entries).zip(&self.nulls).zip(&self.sums).map(summary).collect();
-        summaries.ok_or_else(|| damaged("a block's summaries are incomplete"))
+        let totals = unpack_differences(&self.entries).zip(unpack_numbers(&self.nulls)).zip(words_of(&self.sums));
+        let mut summaries = Vec::with_capacity(totals.len());
+        for ((entry, nulls), sum) in totals {
+            let summary = summary(entry as usize, nulls as u32, sum);
+            summaries.push((entry as u32, summary.ok_or_else(|| damaged("a block's summaries are incomplete"))?));
+        }
+        Ok(summaries)
     }
+}
+
+fn words_of(bytes: &[u8]) -> impl ExactSizeIterator<Item = u64> {
+    bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
 }
 
 fn greatest_common_divisor(a: u64, b: u64) -> u64 {

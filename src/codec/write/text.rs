@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use chrono::{DateTime, Datelike};
+use chrono::{Datelike, NaiveDate};
 
 use crate::time::{DAY, SECOND};
 
@@ -109,7 +109,7 @@ impl TimeFormatter {
     pub(crate) fn push(&mut self, out: &mut Vec<u8>, time: i64) {
         let (day, within) = (time.div_euclid(DAY), time.rem_euclid(DAY));
         if day != self.day {
-            let date = DateTime::from_timestamp_nanos(time).date_naive();
+            let date = NaiveDate::from_epoch_days(day as i32).unwrap_or_default();
             let year = date.year() as u32;
             let [[a, b], [c, d], [e, f], [g, h]] = [year / 100, year % 100, date.month(), date.day()].map(two_digits);
             *self = TimeFormatter { day, date: [a, b, c, d, b'-', e, f, b'-', g, h] };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
@@ -65,7 +66,7 @@ async fn write(
     let options = ParseOptions { precision, now: time::wall_clock(), ..ParseOptions::default() };
     // An agent drops a refused batch, so one conflicting point must not cost it the others.
     let ingest = Ingest { catalog, destination, options: WriteOptions { append: false, partial: true }, encoding: "" };
-    let parse = move |body: Vec<u8>, context: &_| match line_protocol::parse_request(&body, &options, context)? {
+    let parse = move |body: Bytes, context: &_| match line_protocol::parse_request(&body, &options, context)? {
         // A body without one good line creates no bucket.
         (batch, Some(lines)) if batch.is_empty() && is_malformed(&lines) => Err(lines.reason),
         parsed => Ok(parsed),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -123,7 +124,7 @@ fn for_each_field<'a>(
     Ok(())
 }
 
-fn decode(body: Vec<u8>, layout: MetricLayout, context: &Context) -> Result<(Batch, Remainder)> {
+fn decode(body: Bytes, layout: MetricLayout, context: &Context) -> Result<(Batch, Remainder)> {
     let (mut batch, mut series) = (Batch::default(), RemoteSeries::default());
     let mut remainder = Remainder { metadata: HashMap::new(), refused: None };
     for_each_field(&body, context, |number, field| {

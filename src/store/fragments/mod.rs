@@ -91,8 +91,8 @@ impl FragmentsBuilder {
     pub(crate) fn add(&mut self, block: BlockMatch) {
         let Fragments { series, blocks, timelines, summary_rows, has_nulls, .. } = &mut self.built;
         let directory = block.directory;
-        // The timeline that was copied last, which neighbours mostly share.
-        let mut copied = None;
+        // The timelines that were copied lately, which neighbouring series mostly share, each with its copy's position.
+        let mut copied = [(u32::MAX, 0); 32];
         for &(position, entry) in block.pairs {
             let row = self.shortcuts.as_mut().and_then(|shortcuts| shortcuts.row_for(&block, entry as usize));
             let summary_row = row.and_then(|row| {
@@ -103,13 +103,13 @@ impl FragmentsBuilder {
                 *has_nulls |= directory.may_have_nulls(entry as usize);
             }
             let entry = &directory.entries[entry as usize];
-            if copied != Some(entry.timeline) {
-                copied = Some(entry.timeline);
+            let copy = &mut copied[entry.timeline as usize % 32];
+            if copy.0 != entry.timeline {
+                *copy = (entry.timeline, timelines.len() as u32);
                 timelines.push((blocks.len() as u32, directory.timelines[entry.timeline as usize]));
             }
             series[position as usize].1 = entry.family;
-            let timeline = timelines.len() as u32 - 1;
-            self.found.push((position, SeriesFragment { timeline, values: entry.values, summary_row }));
+            self.found.push((position, SeriesFragment { timeline: copy.1, values: entry.values, summary_row }));
         }
         blocks.push((BlockData::new(self.bucket, block.header, directory), block.deletions));
     }
@@ -147,7 +147,7 @@ impl Fragments {
     /// The fragments of the ascending `series` that reach into `range`.
     pub(crate) fn find(snapshot: &Snapshot, blocks: &BlockList, series: &[u32], range: Interval) -> Result<Fragments> {
         let mut builder = FragmentsBuilder::new(blocks, series, range, &Demand::All);
-        blocks.visit(snapshot, series, range, |block| {
+        blocks.visit(snapshot, series, range, None, |block| {
             builder.add(block);
             Ok(())
         })?;
