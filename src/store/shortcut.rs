@@ -16,15 +16,22 @@ const COUNTED_POINTS: u32 = 32;
 pub(crate) struct Shortcuts {
     demand: Demand,
     range: Interval,
-    /// The windows that have been met, ascending, since calendar arithmetic is slow.
-    known_windows: Vec<Interval>,
+    known_windows: KnownWindows,
+}
+
+/// The windows that have been met, since calendar arithmetic is slow.
+#[derive(Default)]
+struct KnownWindows {
+    ascending: Vec<Interval>,
+    /// The position after the one that was found last. A series' fragments mostly lie in one window after another.
+    next: usize,
 }
 
 impl Shortcuts {
     /// There are none if all rows are demanded, or several at one end.
     pub(crate) fn new(demand: &Demand, range: Interval) -> Option<Shortcuts> {
         let are_possible = matches!(demand, Demand::Aggregate { .. }) || demand.edge().is_some_and(|it| it.rows == 1);
-        are_possible.then(|| Shortcuts { demand: demand.clone(), range, known_windows: Vec::new() })
+        are_possible.then(|| Shortcuts { demand: demand.clone(), range, known_windows: KnownWindows::default() })
     }
 
     /// The row that stands for the fragment at `entry` of a block's directory.
@@ -47,27 +54,40 @@ impl Shortcuts {
         };
         let extent = timeline.extent;
         let is_whole = self.range.covers(extent) && !block.has_deleted_points(entry);
-        let is_in_one_window = |windows| is_in_one_window(extent, windows, &mut self.known_windows);
+        let is_in_one_window = |windows| self.known_windows.has_one_around(extent, windows);
         (is_whole && windows.as_ref().is_none_or(is_in_one_window)).then_some(row)
     }
 }
 
-fn is_in_one_window(extent: Interval, windows: &Windows, known: &mut Vec<Interval>) -> bool {
-    if extent.stop.abs_diff(extent.start) / 2 > windows.period.approximate().unsigned_abs() {
-        return false;
+impl KnownWindows {
+    /// Whether `extent` lies in one of `windows`, and in no other.
+    #[inline]
+    fn has_one_around(&mut self, extent: Interval, windows: &Windows) -> bool {
+        if self.ascending.get(self.next).is_some_and(|window| window.covers(extent)) {
+            self.next += 1;
+            return true;
+        }
+        self.search(extent, windows)
     }
-    let position = known.partition_point(|window| window.stop <= extent.start);
-    if let Some(window) = known.get(position).filter(|window| window.contains(extent.start)) {
-        return window.covers(extent);
+
+    fn search(&mut self, extent: Interval, windows: &Windows) -> bool {
+        if extent.stop.abs_diff(extent.start) / 2 > windows.period.approximate().unsigned_abs() {
+            return false;
+        }
+        let position = self.ascending.partition_point(|window| window.stop <= extent.start);
+        self.next = position + 1;
+        if let Some(window) = self.ascending.get(position).filter(|window| window.contains(extent.start)) {
+            return window.covers(extent);
+        }
+        // Windows of months with an offset can overlap their neighbours.
+        let number = windows.first_ending_after(extent.start);
+        let [before, own, after] = [-1, 0, 1].map(|step| windows.get(number.saturating_add(step)));
+        let window = own.intersect(Interval { start: before.stop, stop: after.start });
+        if window.contains(extent.start) {
+            self.ascending.insert(position, window);
+        }
+        window.covers(extent)
     }
-    // Windows of months with an offset can overlap their neighbours.
-    let number = windows.first_ending_after(extent.start);
-    let [before, own, after] = [-1, 0, 1].map(|step| windows.get(number.saturating_add(step)));
-    let window = own.intersect(Interval { start: before.stop, stop: after.start });
-    if window.contains(extent.start) {
-        known.insert(position, window);
-    }
-    window.covers(extent)
 }
 
 /// The positions of those `extents` that share some time with another.

@@ -219,10 +219,13 @@ impl Fragments {
         let mut weights = vec![1; points.times.len()];
         for (at, &position) in positions.iter().enumerate() {
             let rows = points.rows(at);
+            let (times, mut next) = (&points.times[rows.clone()], 0);
             for summary in self.of(position).filter_map(|(_, _, fragment)| self.summary_row(fragment)) {
                 // No other row has its time, since its fragment overlaps none.
-                if let Ok(row) = points.times[rows.clone()].binary_search(&summary.sample.time) {
+                let time = &summary.sample.time;
+                if let Ok(row) = if times.get(next) == Some(time) { Ok(next) } else { times.binary_search(time) } {
                     weights[rows.start + row] = summary.weight.into();
+                    next = row + 1;
                 }
             }
         }
