@@ -182,7 +182,7 @@ impl ListedPoints for BucketPoints {
     }
 
     fn shard_count(&self) -> usize {
-        self.tables.shards.len()
+        self.tables.shard_count
     }
 
     fn client(&self) -> &Client {

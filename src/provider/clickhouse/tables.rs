@@ -98,6 +98,7 @@ pub(super) struct Tables {
     pub client: Arc<Client>,
     database: String,
     cluster: Option<String>,
+    pub shard_count: usize,
     pub targets: Vec<InsertTarget>,
     completeness_test: Option<Arc<str>>,
     /// Whether the server is recent enough to know the settings that it needs and that old ones refuse.
@@ -136,6 +137,7 @@ impl Tables {
             database: database.into(),
             cluster: cluster.map(String::from),
             completeness_test: cluster.map(|cluster| completeness_test(cluster, database, sizes.len()).into()),
+            shard_count: sizes.len(),
             targets: InsertTarget::all(&sizes, is_recent),
             is_recent,
             clock,
