@@ -13,6 +13,7 @@ mod parse;
 mod progress;
 mod promql;
 mod repl;
+mod schema;
 mod script;
 mod serve;
 mod source_tools;

@@ -174,7 +174,6 @@ impl MountOptions {
             json_array: text(&self.json_array).map(Into::into),
             sheet: text(&self.sheet).map(Into::into),
             lookup: self.lookups.iter().any(|name| name == bucket),
-            default_time: None,
         };
         if let Some(startup) = &self.startup {
             options.optional.extend(startup.read_options(bucket)?.optional);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 
 use super::export::export;
+use super::schema::{self, FieldTypes};
 use super::{Options, parse, progress, usage};
 use crate::diagnostic::Result;
 use crate::engine::{BucketSettings, Catalog, Dataset, Engine, ImportOptions, PointDeletion, Session, TagCondition};
@@ -78,7 +79,7 @@ pub(crate) enum StoreCommand {
 pub(crate) enum BucketCommand {
     /// List the store's buckets
     List,
-    /// Create an empty bucket
+    /// Create an empty bucket. --tag, --field and --time-column give the columns of its events their roles
     Create {
         name: String,
         /// Keep rows that share a series and a time, as an event log needs
@@ -87,13 +88,19 @@ pub(crate) enum BucketCommand {
         /// How long points are kept, such as 30d
         #[arg(long, value_name = "D", value_parser = retention, default_value = FOREVER)]
         retention: Retention,
+        #[command(flatten)]
+        types: FieldTypes,
     },
-    /// Change how long a bucket keeps its points
+    /// List the roles and types that a bucket gives the columns of events
+    Show { name: String },
+    /// Change how long a bucket keeps its points or, with --tag and --field, the roles of columns from now on
     Update {
         name: String,
         /// Such as 30d, or `forever`
         #[arg(long, value_name = "D", value_parser = retention)]
-        retention: Retention,
+        retention: Option<Retention>,
+        #[command(flatten)]
+        types: FieldTypes,
     },
     /// Delete a bucket or, given --start, --end or --where, just those of its points
     Delete {
@@ -123,7 +130,7 @@ fn retention(text: &str) -> Result<Retention, &'static str> {
     }
 }
 
-fn field_type(text: &str) -> Result<(String, Type), &'static str> {
+pub(super) fn field_type(text: &str) -> Result<(String, Type), &'static str> {
     let parsed = text.rsplit_once('=').and_then(|(field, ty)| Some((field.to_string(), Type::from_name(ty)?)));
     parsed.filter(|(_, ty)| *ty != Type::Time).ok_or("expected FIELD=TYPE, with float, int, uint, bool or string")
 }
@@ -144,10 +151,10 @@ fn range(options: &Options) -> Option<Interval> {
 
 impl StoreCommand {
     pub(crate) fn run(self, options: &Options, session: &mut Session) -> Result<()> {
-        let (files, import) = match self {
+        let (files, mut import) = match self {
             StoreCommand::Bucket(command) => return command.run(options, session),
             StoreCommand::Write { files, append, field_types, split_fields } => {
-                (files, ImportOptions { append, field_types, split_fields })
+                (files, ImportOptions { append, field_types, split_fields, ..ImportOptions::default() })
             }
         };
         let bucket =
@@ -156,7 +163,9 @@ impl StoreCommand {
             return Err(usage("`write` imports whole files, so it takes neither --start nor --end"));
         }
         let (engine, context) = (&session.engine, session.evaluator.context());
-        let dataset = Dataset::open(&files, bucket, options.mount.read_options(bucket)?)?;
+        let mut reading = options.mount.read_options(bucket)?;
+        import.follow(&session.catalog().schema_for_writing(bucket)?, &mut reading)?;
+        let dataset = Dataset::open(&files, bucket, reading)?;
         let points = progress::during(&context, || engine.import(bucket, &dataset, &import, &context))?;
         eprintln!("wrote {points} point{} to \"{bucket}\"", if points == 1 { "" } else { "s" });
         Ok(())
@@ -168,8 +177,20 @@ impl BucketCommand {
         let (engine, catalog, context) = (session.engine.clone(), session.catalog(), session.evaluator.context());
         match self {
             BucketCommand::List => options.print_listing(&context, "_result", listing(&catalog)?),
-            BucketCommand::Create { name, append, retention } => catalog.create(&name, append, retention.0),
-            BucketCommand::Update { name, retention } => {
+            BucketCommand::Create { name, append, retention, types } => {
+                catalog.create(&name, append, retention.0, &schema::declared(options, &name, types)?)
+            }
+            BucketCommand::Show { name } => {
+                options.print_listing(&context, "_result", schema::listing(&catalog.schema(&name, &context)?))
+            }
+            BucketCommand::Update { name, retention, types } => {
+                let columns = schema::declared(options, &name, types)?;
+                if !columns.is_empty() {
+                    catalog.change_schema(&name, &columns, &context)?;
+                } else if retention.is_none() {
+                    return Err(usage("give --retention, --tag, --field, --field-type or --time-column"));
+                }
+                let Some(retention) = retention else { return Ok(()) };
                 progress::during(&context, || views::set_retention(&catalog, &name, retention.0, &context))?;
                 engine.compact(&context);
                 Ok(())

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::mappings::DatabaseCache;
+use super::quarantine::QuarantineClock;
+use super::schemas::{SchemaCache, schema_prefix};
 use super::{Caller, ResourceKind, Right, TokenAction};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -45,6 +47,8 @@ pub(crate) struct Catalog {
     /// Where buckets, tokens and mappings are kept: the local store, or ClickHouse.
     pub(super) storage: Arc<dyn Storage>,
     pub(super) databases: Arc<DatabaseCache>,
+    pub(super) schemas: Arc<SchemaCache>,
+    pub(super) quarantine_clock: Arc<QuarantineClock>,
     open_view: OpenView,
 }
 
@@ -75,7 +79,18 @@ impl Catalog {
     pub(super) fn new(open_view: OpenView) -> Catalog {
         let (caller, mounts, store): (_, _, Store) = Default::default();
         let (storage, databases) = (Arc::new(store.clone()), Arc::default());
-        Catalog { caller, permissions: Permissions::ALL, mounts, store, storage, databases, open_view }
+        let (schemas, quarantine_clock) = Default::default();
+        Catalog {
+            caller,
+            permissions: Permissions::ALL,
+            mounts,
+            store,
+            storage,
+            databases,
+            schemas,
+            quarantine_clock,
+            open_view,
+        }
     }
 
     /// The same buckets, for a script with these permissions.
@@ -284,17 +299,6 @@ impl Catalog {
         self.storage_for(BucketAction::Write, name)?.write_batch(name, batch, options, context)
     }
 
-    /// Whether a write that asks for an append bucket would get one: the bucket is one, or does not exist yet.
-    pub(crate) fn can_append(&self, name: &str, context: &Context) -> Result<bool> {
-        self.writer(name, &WriteRequest { append: true, context: context.clone() })?.appends()
-    }
-
-    /// The time before which a write to the bucket would now be dropped, if it has a retention period.
-    pub(crate) fn oldest_writable_time(&self, name: &str) -> Result<Option<i64>> {
-        let bucket = self.storage_for(BucketAction::Write, name)?.registry()?.settings(name)?;
-        Ok(bucket.and_then(|bucket| bucket.retention).map(|period| time::wall_clock().saturating_sub(period)))
-    }
-
     /// Deletes points, and returns how many series passed the conditions.
     pub(crate) fn delete_points(&self, name: &str, deletion: &PointDeletion) -> Result<u64> {
         let storage = self.storage_to_change(BucketAction::Write, name)?;
@@ -333,12 +337,6 @@ impl Catalog {
 
 /// Managing. A retention period concerns the views that read a bucket, so `views::set_retention` changes it.
 impl Catalog {
-    /// Creates an empty bucket. `retention` is for how many nanoseconds it keeps points.
-    pub(crate) fn create(&self, name: &str, append: bool, retention: Option<i64>) -> Result<()> {
-        let storage = self.storage_to_change(BucketAction::Create, name)?;
-        storage.transact(|transaction| transaction.add_bucket(name, append, retention))
-    }
-
     /// Changes the retention period of a bucket that [cannot have views](Catalog::can_have_views).
     pub(crate) fn set_retention(&self, name: &str, retention: Option<i64>) -> Result<()> {
         self.storage_to_change(BucketAction::Manage, name)?.transact(|transaction| {
@@ -355,12 +353,13 @@ impl Catalog {
         storage.transact(|transaction| {
             transaction.delete_bucket(name)?;
             super::mappings::remove_all_to(transaction, name)?;
+            transaction.remove_prefix(&schema_prefix(name))?;
             transaction.remove_prefix(&metric_prefix(name))
         })
     }
 }
 
-fn read_only(name: &str) -> Error {
+pub(super) fn read_only(name: &str) -> Error {
     Error::new(ErrorKind::Forbidden, format!("the bucket \"{name}\" is mounted from files, so it is read-only"))
 }
 

@@ -1,6 +1,8 @@
 //! Imports files into a bucket, all or nothing.
 
 use super::Engine;
+use crate::codec::read;
+use crate::codec::read::events::{EventRole, EventSchema, time_column};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result, invalid};
 use crate::frame::Type;
@@ -17,6 +19,8 @@ pub(crate) struct ImportOptions {
     pub field_types: Vec<(String, Type)>,
     /// Fields whose strings and booleans are stored as `FIELD_string` and `FIELD_bool`, apart from their numbers.
     pub split_fields: Vec<String>,
+    /// The schema of the bucket's events, whose types the fields of tables take.
+    pub schema: EventSchema,
 }
 
 fn is_named(key: Key, name: &str) -> bool {
@@ -24,6 +28,44 @@ fn is_named(key: Key, name: &str) -> bool {
 }
 
 impl ImportOptions {
+    /// Makes the columns of tables take the roles and types in `schema`. Options that contradict it are refused.
+    pub(crate) fn follow(&mut self, schema: &EventSchema, reading: &mut read::Options) -> Result<()> {
+        if let Some(name) = time_column(schema).filter(|_| reading.time_column.is_none()) {
+            reading.time_column = Some(name.into());
+            reading.optional.push(name.into());
+        }
+        for (name, role) in schema.iter().filter(|(name, _)| reading.time_column.as_deref() != Some(name)) {
+            let (own, other) = match role {
+                EventRole::Tag => (&mut reading.tags, &reading.fields),
+                EventRole::Field(_) => (&mut reading.fields, &reading.tags),
+                EventRole::Time | EventRole::TimeOfDay => continue,
+            };
+            let (column, ty) = (name.as_str().into(), role.field_type());
+            let is_retyped = |(field, given): &(String, Type)| field == name && ty.is_some_and(|ty| ty != *given);
+            if other.contains(&column) || self.field_types.iter().any(is_retyped) {
+                let ty = ty.map(|ty| format!(" of type {ty}")).unwrap_or_default();
+                return Err(invalid!("in the bucket's schema, \"{name}\" is a {}{ty}", role.name())
+                    .help("leave the option out, or change the schema with `millrace bucket update`"));
+            }
+            if !own.contains(&column) {
+                own.push(column.clone());
+                reading.optional.push(column);
+            }
+        }
+        self.schema = schema.clone();
+        Ok(())
+    }
+
+    /// Converts the fields of a table to the types in the schema.
+    fn conform(&self, batch: Batch) -> Result<Batch> {
+        let stored = |ty: Type| if ty == Type::Time { Type::Int } else { ty };
+        let wanted = |key: Key| {
+            let ty = self.schema.get(key.field)?.field_type().map(stored)?;
+            (ty != key.ty && self.split_name(key).is_none()).then_some(ty)
+        };
+        if batch.keys().iter().any(|key| wanted(key).is_some()) { batch.cast(wanted) } else { Ok(batch) }
+    }
+
     fn type_of(&self, key: Key) -> Option<Type> {
         self.field_types.iter().rfind(|(name, _)| is_named(key, name)).map(|(_, ty)| *ty)
     }
@@ -85,7 +127,7 @@ impl Engine {
                 frames.iter().try_for_each(|frame| {
                     let mut batch = Batch::default();
                     batch.add_rows(frame, &Shape::of_bucket(frame)?)?;
-                    write(batch)
+                    write(options.conform(batch)?)
                 })
             }
         })?;

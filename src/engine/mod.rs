@@ -3,15 +3,19 @@
 mod bucket_details;
 mod catalog;
 mod empty;
+mod events;
 mod host;
 mod import;
 mod mappings;
 mod program;
 mod promql;
+mod quarantine;
 mod results;
 mod run;
+mod schemas;
 mod scope;
 mod session;
+mod stored_columns;
 mod test_data;
 mod upkeep;
 #[cfg(test)]
@@ -39,6 +43,7 @@ use host::EngineHost;
 pub(crate) use import::ImportOptions;
 pub(crate) use mappings::{Mapping, PolicySettings};
 pub use program::{ExplainFormat, Program};
+pub(crate) use quarantine::quarantine_of;
 pub use results::QueryResult;
 pub(crate) use run::{RunReport, collect};
 pub(crate) use scope::{Caller, ResourceKind, Right, TokenAction, TokenScope};
@@ -48,7 +53,7 @@ pub(crate) use test_data::TestBucket;
 // What the front ends need from the modules beneath the engine, which they do not use themselves.
 pub(crate) use crate::eval::{BucketInfo, Permissions};
 pub(crate) use crate::provider::Written;
-pub(crate) use crate::provider::files::{DEMO, Dataset, Import};
+pub(crate) use crate::provider::files::{DEMO, Dataset};
 pub(crate) use crate::provider::storage::{BucketSettings, TagCondition, WriteOptions};
 pub(crate) use crate::stdlib::secret_names;
 pub(crate) use crate::stdlib::testing::FAILURES as TEST_FAILURES;
@@ -126,12 +131,14 @@ impl Engine {
         self.host.catalog.storage = Arc::new(store.clone());
         self.host.catalog.store = store;
         self.host.catalog.databases = Arc::default();
+        self.host.catalog.schemas = Arc::default();
     }
 
     /// From now on keeps buckets, tokens and mappings in ClickHouse, and only tasks in the store that is open.
     pub(crate) fn use_clickhouse(&mut self, urls: &str, cluster: Option<&str>) -> Result<()> {
         self.host.catalog.storage = Arc::new(ClickHouse::new(urls, cluster)?);
         self.host.catalog.databases = Arc::default();
+        self.host.catalog.schemas = Arc::default();
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use super::{BucketWriter, Provider, WriteRequest, Written};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result, bail, invalid};
 use crate::frame::{Cell, Frame, Name};
-use crate::points::{Batch, Key, Repeats};
+use crate::points::{Batch, Key, KeyGroup, Repeats};
 use crate::time::{DAY, HOUR, Interval};
 
 const MAX_NAME_BYTES: usize = 255;
@@ -31,6 +31,9 @@ pub(crate) trait Storage: Send + Sync {
 
     /// How many series a bucket has. Some may have lost their last point.
     fn count_series(&self, bucket: &BucketSettings) -> Result<u64>;
+
+    /// The keys and types of a bucket's series. Some may have lost their last point.
+    fn list_series(&self, bucket: &BucketSettings, context: &Context) -> Result<Vec<KeyGroup>>;
 
     /// Opens a write of any size to a bucket, which its commit creates if need be.
     fn writer(&self, name: &str, request: &WriteRequest) -> Box<dyn BucketWriter>;

@@ -122,6 +122,7 @@ struct ServerState {
     queries: Gate,
     writes: Gate,
     metrics: Metrics,
+    event_notices: events::EventNotices,
     started: i64,
     /// Stops the work that no request waits for.
     stopping: Cancel,
@@ -153,6 +154,7 @@ impl Server {
             queries: Gate::new("queries", queries, wait),
             writes: Gate::new("writes", writes, wait),
             metrics: Metrics::default(),
+            event_notices: Default::default(),
             started: time::wall_clock(),
             stopping: Cancel::default(),
             reload: Notify::new(),

@@ -81,7 +81,7 @@ impl Provider for StoredBucket {
 
 impl Snapshot {
     /// Those of `series` whose blocks' directories show that they have no point in `range`.
-    fn surely_empty(
+    pub(super) fn surely_empty(
         &self,
         bucket: &Bucket,
         series: &RoaringBitmap,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::{Bucket, BucketOptions, Effort, Matcher, Snapshot, Store, Transaction};
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::points::Batch;
+use crate::points::{Batch, KeyGroup};
 use crate::provider::storage::{BucketSettings, Registry, RegistryChange, Storage, TagCondition, WriteOptions};
-use crate::provider::{BucketWriter, Provider, WriteRequest, Written};
+use crate::provider::{BucketWriter, Provider, ScanRequest, WriteRequest, Written};
 use crate::time::Interval;
 
 impl Storage for Store {
@@ -34,6 +34,20 @@ impl Storage for Store {
 
     fn count_series(&self, bucket: &BucketSettings) -> Result<u64> {
         Ok(self.snapshot()?.bucket(&bucket.name)?.map_or(0, |bucket| bucket.series()))
+    }
+
+    fn list_series(&self, bucket: &BucketSettings, context: &Context) -> Result<Vec<KeyGroup>> {
+        let snapshot = self.snapshot()?;
+        let Some(bucket) = snapshot.bucket(&bucket.name)? else { return Ok(Vec::new()) };
+        let range = snapshot.retained(&bucket);
+        let groups = snapshot.find(&bucket, &Matcher::of_request(&ScanRequest::everything(context)), range)?;
+        let all = groups.iter().flat_map(|group| &group.series).collect();
+        let empty = snapshot.surely_empty(&bucket, &all, range, context)?;
+        let with_points = |group: KeyGroup| {
+            let has_points: Vec<bool> = group.series.iter().map(|&series| !empty.contains(series)).collect();
+            group.narrow(|at| has_points[at])
+        };
+        Ok(groups.into_iter().filter_map(with_points).collect())
     }
 
     fn writer(&self, name: &str, request: &WriteRequest) -> Box<dyn BucketWriter> {

@@ -159,7 +159,7 @@ pub(crate) fn gather(
         request.context,
         |(parts, names): &mut (Vec<Gathered>, Vec<Name>), rows, options, [chunk, start]| {
             let roles = Roles::decide(rows.columns, input, bucket, options).map_err(|error| input.blame(error))?;
-            let mut gatherer = Gatherer::new(&roles, request, options.default_time);
+            let mut gatherer = Gatherer::new(&roles, request);
             gatherer.add(&rows, [file, chunk, start])?;
             parts.push(gatherer.gathered);
             names.extend(roles.names.iter().filter(|name| !names.contains(name)).cloned().collect::<Vec<_>>());

@@ -278,7 +278,7 @@ impl<'a> Columnar<'a> {
         let PointRequest { filter, context, .. } = request;
         let roles = self.roles(bucket)?;
         let selection = self.select(&roles, filter);
-        let start = || Gatherer::new(&roles, request, self.options.default_time);
+        let start = || Gatherer::new(&roles, request);
         let gatherers =
             self.fold(&selection, context, start, |gatherer, rows, first| gatherer.add(&rows, [file, first, 0]))?;
         Ok(gatherers.into_iter().map(|gatherer| gatherer.gathered).collect())

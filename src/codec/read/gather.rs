@@ -122,7 +122,6 @@ pub(crate) trait FileRows {
 #[derive(Default)]
 pub(crate) struct Gathered {
     pub points: Vec<HeldPoints>,
-    pub rows: usize,
     /// Counts of the rows that have tags but no value, and the place of the first such row.
     bare: Vec<HeldPoints>,
     first_bare: Option<(FilePosition, String)>,
@@ -140,7 +139,6 @@ impl Gathered {
         }
         let mut all = Gathered::default();
         for part in parts {
-            all.rows += part.rows;
             all.points.extend(part.points);
             all.points.extend(part.bare.into_iter().filter(|_| counts_bare));
         }
@@ -153,7 +151,6 @@ impl Gathered {
 pub(crate) struct Gatherer<'a> {
     roles: &'a Roles,
     request: PointRequest<'a>,
-    default_time: Option<i64>,
     sets: WrittenTagSets,
     fields: Vec<WantedField<'a>>,
     /// The sets of tags that are wanted for any field.
@@ -263,18 +260,17 @@ impl Picked {
 }
 
 impl<'a> Gatherer<'a> {
-    pub(crate) fn new(roles: &'a Roles, request: PointRequest<'a>, default_time: Option<i64>) -> Gatherer<'a> {
+    pub(crate) fn new(roles: &'a Roles, request: PointRequest<'a>) -> Gatherer<'a> {
         let fields = roles.fields.iter().chain(roles.may_have_bare_rows().then_some(&roles.fallback));
         let unseen = |field| WantedField { field, wanted: Wanted::default(), series: Vec::new() };
         let fields = fields.filter(|field| request.filter.may_want(field)).map(unseen).collect();
         let (sets, any_wanted, is_tagged) = Default::default();
         let gathered = Gathered { may_have_count: roles.may_have_count(), ..Gathered::default() };
-        Gatherer { roles, request, default_time, sets, fields, any_wanted, is_tagged, gathered }
+        Gatherer { roles, request, sets, fields, any_wanted, is_tagged, gathered }
     }
 
     /// Gathers the points of rows that start at `position`.
     pub(crate) fn add(&mut self, rows: &dyn FileRows, position: FilePosition) -> Result<()> {
-        self.gathered.rows += rows.len();
         if rows.len() == 0 || self.fields.is_empty() {
             return Ok(());
         }
@@ -303,7 +299,7 @@ impl<'a> Gatherer<'a> {
         }
         if !self.sets.are_worth_keeping(self.fields.len(), self.request.context) {
             let gathered = std::mem::take(&mut self.gathered);
-            *self = Gatherer { gathered, ..Gatherer::new(self.roles, self.request, self.default_time) };
+            *self = Gatherer { gathered, ..Gatherer::new(self.roles, self.request) };
         }
         Ok(())
     }
@@ -382,7 +378,7 @@ impl<'a> Gatherer<'a> {
         let name = self.roles.time.map_or(TIME, |column| &self.roles.names[column]);
         let time = |(cell, &row): (Cell, &u32)| {
             let missing = || invalid!("{}, column \"{name}\": the row has no time", all.place(row as usize));
-            cell.as_time().or(self.default_time).ok_or_else(missing)
+            cell.as_time().ok_or_else(missing)
         };
         let times = match column.times().filter(|_| column.nulls().is_none()) {
             Some(times) => times.clone(),

@@ -35,7 +35,7 @@ pub(crate) fn cut(bytes: &[u8]) -> Option<usize> {
 
 /// The quote that ends the string whose text begins at `start`, and whether the text has escapes.
 #[inline(always)]
-fn string_end(bytes: &[u8], start: usize) -> Option<(usize, bool)> {
+pub(super) fn string_end(bytes: &[u8], start: usize) -> Option<(usize, bool)> {
     let mut from = start;
     loop {
         let at = find(bytes, from, [b'"', b'\\', b' ']);

@@ -10,6 +10,7 @@ mod chunks;
 pub(crate) mod columnar;
 mod csv;
 mod csv_tables;
+pub(crate) mod events;
 mod extended;
 mod factor;
 pub(crate) mod gather;
@@ -54,6 +55,7 @@ pub(crate) use layout::{ColumnLayout, ColumnRole, TableLayout, TimeLayout, TimeS
 pub(crate) use margins::{LeftOut, Margin};
 pub use number::Decimal;
 pub(super) use profile::is_value;
+pub(crate) use reading::argument;
 pub use stamp::DateOrder;
 
 /// What the user says about files, where the rules would decide otherwise or cannot decide.
@@ -93,15 +95,6 @@ pub struct Options {
     pub sheet: Option<String>,
     /// Whether the table is a lookup, whatever its columns hold.
     pub lookup: bool,
-    /// The time of rows that have none. Without it, such a row is an error.
-    pub default_time: Option<i64>,
-}
-
-impl Options {
-    /// Whether the rows are a batch of events, which is too small to show what its columns are.
-    fn reads_events(&self) -> bool {
-        self.default_time.is_some()
-    }
 }
 
 /// An encoding by any of its WHATWG labels.

@@ -121,14 +121,14 @@ impl ColumnEvidence<'_> {
             return Ok(style);
         }
         // Counts that reach our own days show their unit, whatever the name says.
-        let named_unit = names::time_unit(self.name).filter(|_| !own.may_be_epoch() && !self.options.reads_events());
+        let named_unit = names::time_unit(self.name).filter(|_| !own.may_be_epoch());
         if let precision @ Some(_) = precision.or(named_unit) {
             return Ok(Style { epoch: true, precision, ..style });
         }
         let is_calendar = names::is_calendar(self.name);
         let counts_seconds = ["ts", "timestamp"].iter().any(|name| self.name.eq_ignore_ascii_case(name));
         let has_years = own.may_be_years() && is_calendar || own.is_within(1800.0..=2200.0) && !own.has(Sign::NotWhole);
-        if (has_years || own.may_be_compact_months()) && !counts_seconds && !self.options.reads_events() {
+        if (has_years || own.may_be_compact_months()) && !counts_seconds {
             return Ok(Style { calendar: true, ..style });
         }
         if !own.has(Sign::NotSerialDate) {
@@ -137,7 +137,7 @@ impl ColumnEvidence<'_> {
                 error.help("format the column as dates and save it again, or give --precision s if they are seconds")
             );
         }
-        if is_calendar && own.is_within(0.0..=1e8) && !self.options.reads_events() {
+        if is_calendar && own.is_within(0.0..=1e8) {
             let error = invalid!("column \"{}\": its numbers are neither years nor whole dates", self.name);
             return Err(error.help(match own.longest {
                 6 => "if 240131 is 2024-01-31, give --date-order ymd",

@@ -92,15 +92,7 @@ pub(crate) fn time_candidates(columns: &[(Name, ColumnKind)], options: &Options)
         ColumnKind::Integer | ColumnKind::Number | ColumnKind::Digits => is_named_for_time(name),
         kind => *kind == ColumnKind::Time,
     };
-    let found: Vec<usize> = (0..columns.len()).filter(|&at| holds_times(&columns[at])).collect();
-    // A time that cannot be read is a fault, which a default must not hide.
-    let is_meant = |(name, kind): &(Name, ColumnKind)| {
-        *kind != ColumnKind::Empty && holds_times(&(name.clone(), ColumnKind::Number))
-    };
-    match found.is_empty() && options.default_time.is_some() {
-        true => columns.iter().position(is_meant).into_iter().collect(),
-        false => found,
-    }
+    (0..columns.len()).filter(|&at| holds_times(&columns[at])).collect()
 }
 
 /// The time column of rows that are read as they are, which need not have one.
@@ -153,7 +145,7 @@ impl Roles {
         let is_empty = columns.iter().all(|column| column.1 == ColumnKind::Empty);
         let time = match time_candidates(columns, options)[..] {
             [time] => Some(time),
-            [] if options.default_time.is_some() || is_empty => None,
+            [] if is_empty => None,
             [] => return Err(no_time(&names)),
             ref several => return Err(several_times(several.iter().map(|&at| &names[at]))),
         };

@@ -405,7 +405,6 @@ impl Search<'_> {
                 || Unit::Hour.is_named(self.name(at))
                 || names::have_one_subject(self.name(date), self.name(at))
                 || names::is_made_up(self.name(at))
-                || self.options.reads_events()
                 || self.tells_rows_apart(at)
         };
         let is_clock = |at: usize| match self.columns[at].1 {

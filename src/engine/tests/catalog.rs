@@ -41,7 +41,7 @@ fn changes(catalog: &Catalog, context: &Context) -> Vec<Result<()>> {
         catalog.delete_points("spare", &deletion("host", true, true)).map(drop),
         views::set_retention(catalog, "spare", Some(DAY), context),
         catalog.delete("spare"),
-        catalog.create("spare", false, None),
+        catalog.create("spare", false, None, &Default::default()),
     ]
 }
 

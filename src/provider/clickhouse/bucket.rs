@@ -38,7 +38,7 @@ pub(super) struct RemoteBucket {
 #[derive(Default)]
 pub(super) struct StoredSeries {
     /// They number their series by position in `ids`.
-    keys: KeyGrouper,
+    pub keys: KeyGrouper,
     pub ids: Vec<SeriesId>,
     /// The fields of which a series did not pass.
     partial_fields: HashSet<FieldId>,

@@ -47,7 +47,7 @@ use super::{BucketWriter, Provider, WriteRequest, Written};
 use crate::context::{Context, LeaseCache};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::frame::Type;
-use crate::points::Batch;
+use crate::points::{Batch, KeyGroup};
 use crate::time::Interval;
 use bucket::RemoteBucket;
 use client::Client;
@@ -134,6 +134,12 @@ impl Storage for ClickHouse {
 
     fn count_series(&self, bucket: &BucketSettings) -> Result<u64> {
         Ok(self.select_from_series("uniqExact(field, tags_high, tags_low)", bucket)?.iter().sum())
+    }
+
+    fn list_series(&self, bucket: &BucketSettings, context: &Context) -> Result<Vec<KeyGroup>> {
+        let all = |group: &KeyGroup| Ok((0..group.series.len()).collect());
+        let range = bucket.retained(crate::time::wall_clock());
+        Ok(self.tables()?.list_series(bucket.id, range, &[], Some(context), all)?.keys.finish())
     }
 
     fn writer(&self, name: &str, request: &WriteRequest) -> Box<dyn BucketWriter> {

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use bytes::Bytes;
-
 use super::discovery;
 use super::objects::{ListedObject, ObjectPath, SCHEME};
 use super::pruning::prune;
@@ -63,10 +61,6 @@ impl Dataset {
 
     pub(crate) fn new(paths: Vec<DataPath>, bucket: &str, options: Options) -> Dataset {
         Dataset { paths, given: None, bucket: bucket.into(), options, sheets: Default::default() }
-    }
-
-    pub(crate) fn of_json(name: &str, bytes: Bytes, bucket: &str, options: Options) -> Dataset {
-        Dataset::of_input(Input::of_bytes(name, bytes, Format::Json), bucket, options)
     }
 
     /// One file that has no path.
@@ -225,7 +219,7 @@ impl Dataset {
             _ => {
                 let series = SortedSeries::gather(PointFilter::ALL, context, |request| {
                     let points = points::gather(std::slice::from_ref(input), options, request)?;
-                    Ok((UnsortedPoints::new(points, Vec::new()), 0))
+                    Ok(UnsortedPoints::new(points, Vec::new()))
                 });
                 series.map(HeldTable::Series)
             }

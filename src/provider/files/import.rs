@@ -13,7 +13,7 @@ use crate::diagnostic::Result;
 use crate::frame::{Frame, KeyEquality, Ranks, VALUE};
 use crate::points::Batch;
 use crate::provider::SeriesSet;
-use crate::provider::repeats::repeated_time;
+use crate::provider::repeats::{Contradiction, first_contradiction};
 use crate::time::{self, Interval};
 
 /// One piece of an import.
@@ -26,20 +26,19 @@ pub(crate) enum Import {
 }
 
 impl Dataset {
-    /// Hands over all points and series, and returns the number of rows in the files that are tables.
-    pub(crate) fn import(&self, context: &Context, take: &mut dyn FnMut(Import) -> Result<()>) -> Result<usize> {
-        let (inputs, now) = (self.inputs(context)?, self.options.default_time.unwrap_or_else(time::wall_clock));
+    /// Hands over all points and series.
+    pub(crate) fn import(&self, context: &Context, take: &mut dyn FnMut(Import) -> Result<()>) -> Result<()> {
+        let (inputs, now) = (self.inputs(context)?, time::wall_clock());
         for input in inputs.iter().filter(|input| holds_points(input)) {
             points::read(input, &self.options, now, context, &mut |batch| take(Import::Points(batch)))?;
         }
         let series = self.sort_tables(&inputs, PointFilter::ALL, context)?;
-        series.each_piece(&mut |frames| take(Import::Series(frames)))?;
-        Ok(series.table_rows)
+        series.each_piece(&mut |frames| take(Import::Series(frames)))
     }
 
-    /// Names the first two rows behind a piece's `frames` that share a series and a time.
+    /// Names the first two rows behind a piece's `frames` that give a series different values at one time.
     pub(crate) fn find_repeat(&self, frames: &[Frame], context: &Context) -> Result<Option<String>> {
-        let Some((frame, table, time)) = repeated_time(frames) else { return Ok(None) };
+        let Some(Contradiction { frame, table, time, position }) = first_contradiction(frames) else { return Ok(None) };
         let key = frame.with_single_rows([]).take_tables(&[table as u32]);
         let select = |keys: &Frame| {
             let ranks = Ranks::of_keys([&key, keys], KeyEquality::IgnoreEmpty).ids;
@@ -50,7 +49,9 @@ impl Dataset {
         let series = self.sort_tables(&self.inputs(context)?, filter, context)?;
         let found = if series.keys().is_empty() { Vec::new() } else { series.read(&[0], range)? };
         let places = match found.first().and_then(|frame| frame.column(VALUE)) {
-            Some(places) if places.array.len() > 1 => format!("{} and {}", places.array.cell(0), places.array.cell(1)),
+            Some(places) if places.array.len() > position => {
+                format!("{} and {}", places.array.cell(position - 1), places.array.cell(position))
+            }
             _ => "two rows".into(),
         };
         Ok(Some(format!("{places} are both {} at {}", frame.describe_key(table), time::format(time))))
@@ -59,7 +60,7 @@ impl Dataset {
     fn sort_tables(&self, inputs: &[Input], filter: PointFilter, context: &Context) -> Result<SortedSeries> {
         SortedSeries::gather(filter, context, |request| {
             let tables = self.gather_tables(inputs, request)?;
-            Ok((UnsortedPoints::new(Vec::new(), tables.points), tables.rows))
+            Ok(UnsortedPoints::new(Vec::new(), tables.points))
         })
     }
 }

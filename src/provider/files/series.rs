@@ -22,8 +22,6 @@ pub(crate) struct SortedSeries {
     /// A series' id is its slot in the runs, and a frame shares the type of its values.
     list: SeriesList<Type>,
     runs: Vec<TypedRuns>,
-    /// How many rows the files that are tables have, wanted or not.
-    pub table_rows: usize,
     /// Set if reading is to warn of rows that share a series and a time.
     pub repeat_warning: Option<RepeatWarning>,
     context: Context,
@@ -40,25 +38,24 @@ impl SortedSeries {
         SortedSeries::gather(filter, context, |request| {
             let of_point_files = points::gather(inputs, &dataset.options, request)?;
             let tables = dataset.gather_tables(inputs, request)?;
-            Ok((UnsortedPoints::new(of_point_files, tables.points), tables.rows))
+            Ok(UnsortedPoints::new(of_point_files, tables.points))
         })
     }
 
-    /// Sorts the points that `read` gathers. It also gives the number of rows in tables.
+    /// Sorts the points that `read` gathers.
     pub(super) fn gather(
         filter: PointFilter,
         context: &Context,
-        read: impl FnOnce(PointRequest) -> Result<(UnsortedPoints, usize)>,
+        read: impl FnOnce(PointRequest) -> Result<UnsortedPoints>,
     ) -> Result<SortedSeries> {
         let (numbering, spill) = (Mutex::<KeyNumbering>::default(), &Spill::new(context));
         let number = &|keys: &Frame| numbering.lock().number(keys);
-        let (points, table_rows) = read(PointRequest { filter, number, spill, context })?;
+        let points = read(PointRequest { filter, number, spill, context })?;
         let numbering = numbering.into_inner();
         let (count, shapes) = (numbering.count(), numbering.into_shapes());
         let ranks = points.order_of_appearance(count, context)?;
         let runs = points.sort(ranks.iter().filter(|&&rank| rank != NO_ROW).count(), spill, context)?;
-        let mut series =
-            SortedSeries { list: SeriesList::new(), runs, table_rows, repeat_warning: None, context: context.clone() };
+        let mut series = SortedSeries { list: SeriesList::new(), runs, repeat_warning: None, context: context.clone() };
         shapes.into_iter().try_for_each(|shape| series.list_shape(&shape, &ranks, filter))?;
         Ok(series)
     }

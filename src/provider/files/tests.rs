@@ -186,17 +186,17 @@ fn the_last_write_wins_in_files_of_points_and_tables_keep_every_row() {
 fn an_import_comes_in_small_pieces_and_finds_a_repeated_row() {
     let (folder, context) = (tempfile::tempdir().unwrap(), tight());
     let [_, mut points, ..] = in_each_order(3, 1500, "");
-    points.push(points[1000].clone());
+    points.push((points[1000].0.clone(), points[1000].1, points[999].2.clone()));
     for name in TABLES {
         let dataset = Dataset::open(&[save(folder.path(), name, &points)], "b", options()).unwrap();
         let (mut found, mut repeats) = (Found::new(), Vec::new());
-        let rows = dataset.import(&context, &mut |piece| {
+        let outcome = dataset.import(&context, &mut |piece| {
             let Import::Series(frames) = piece else { panic!("{name} gave points") };
             assert!(collect(&frames, &mut found) <= context.batch_bytes(), "{name}");
             repeats.extend(dataset.find_repeat(&frames, &context)?);
             Ok(())
         });
-        assert_eq!(rows.unwrap(), points.len());
+        outcome.unwrap();
         assert!(found == expected(&points, false), "{name}");
         let place = if name == "a.csv" { "line 1002 and" } else { " 1001 and" };
         assert!(repeats.len() == 1 && repeats[0].contains(place) && repeats[0].contains("host=h1"), "{repeats:?}");

@@ -198,29 +198,6 @@ fn a_server_without_its_store_is_alive_but_not_ready() {
 }
 
 #[test]
-fn events_keep_every_row_or_none() {
-    let server = start();
-    let hit = "{\"timestamp\": \"1970-01-01T00:00:01Z\", \"page\": \"/\", \"ms\": 5}\n";
-    assert_eq!(server.post("/v0/events?name=hits", hit.repeat(2)).expect(202).json()["successful_rows"], 2);
-    server.post("/v0/events?name=hits&wait=true", hit.replace('5', "5.5")).expect(200);
-    let refusal = server.post("/v0/events?name=hits", format!("{hit}{{\"page\": \n")).expect(400);
-    assert!(refusal.text.contains("line 2"), "{refusal}");
-    assert_eq!(server.points("hits"), "1=5 1=5 1=5.5");
-    server.post("/v0/events?name=hits", r#"{"timestamp": "soon", "ms": 1}"#).expect(400);
-    let two_times = r#"{"timestamp": "1970-01-01T00:00:01Z", "sent": "1970-01-01T00:00:02Z", "ms": 1}"#;
-    server.post("/v0/events?name=usual", two_times).expect(202);
-    server.post("/v0/events?name=named&time_column=sent", two_times).expect(202);
-    server.post("/v0/events?name=other", r#"{"sent": "1970-01-01T00:00:03Z", "ms": 1}"#).expect(202);
-    assert_eq!(
-        ["usual", "named", "other"].map(|bucket| server.points(bucket)),
-        ["1=1 1=2000000000", "2=1 2=1000000000", "3=1"]
-    );
-    server.write("merging", "m v=1 1").expect(204);
-    server.post("/v0/events?name=merging", hit).expect(422);
-    assert_eq!(server.post("/v0/events?name=hits", "").expect(202).json()["successful_rows"], 0);
-}
-
-#[test]
 fn metrics_count_requests_and_points() {
     let server = start();
     server.write("b", "m v=1,w=2 1").expect(204);

@@ -1,9 +1,6 @@
 //! What becomes of a batch that has one odd line.
 
-use serde_json::json;
-
 use super::fixture::start;
-use crate::time;
 
 #[test]
 fn lines_that_influxdb_keeps_are_stored() {
@@ -51,17 +48,4 @@ fn a_string_that_is_not_closed_costs_only_its_line() {
         let counted = format!(r#"from(bucket: "{bucket}") |> range(start: 0) |> count() |> group() |> sum()"#);
         assert!(server.flux(&counted).expect(200).text.trim_end().ends_with(",3"));
     }
-}
-
-#[test]
-fn expired_events_are_counted_and_the_others_stored() {
-    let server = start();
-    server.post("/v0/events?name=hits", r#"{"ms": 1, "kb": 1}"#).expect(202);
-    let path = format!("/api/v2/buckets/{}", crate::engine::bucket_id("hits"));
-    server.json("PATCH", &path, json!({"retentionRules": [{"everySeconds": 3600}]})).expect(200);
-    let old = "{\"timestamp\": \"2001-01-01T00:00:00Z\", \"ms\": 2, \"kb\": 2}\n";
-    let new = &format!("{}\n", json!({"timestamp": time::format(time::wall_clock()), "ms": 3}));
-    let reply = server.post("/v0/events?name=hits", [old, new, old].concat()).expect(202);
-    assert_eq!(reply.json(), json!({"successful_rows": 1, "quarantined_rows": 2}));
-    assert_eq!(server.points("hits").split(' ').count(), 3);
 }

@@ -1,6 +1,7 @@
 //! The server, on a loopback port of its own for each test, and tasks.
 
 mod connections;
+mod events;
 mod files;
 mod fixture;
 mod influx;

@@ -3,6 +3,7 @@
 mod commands;
 mod connections;
 mod describe;
+mod events;
 mod files;
 mod limits;
 mod neighbours;

@@ -118,7 +118,8 @@ fn bodies_expand_within_the_limit() {
 fn events_that_can_never_fit_are_too_large() {
     let server = Server::start("40MB");
     let events: String = (0..50_000).map(|at| format!("{{\"k{}\":1}}\n", at % 9000)).collect();
-    server.client.post("/v0/events?name=wide", events).expect(413);
+    assert_eq!(server.client.post("/v0/events?name=wide", events).expect(202).json()["successful_rows"], 6000);
+    server.client.post("/v0/events?name=wide", "x\n".repeat(1_000_000)).expect(413);
     server.client.post("/v0/events?name=wide", r#"{"k0":1}"#).expect(202);
     server.assert_stayed_near(40);
 }

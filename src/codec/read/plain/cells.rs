@@ -30,8 +30,6 @@ pub(crate) struct ChunkCells<'a> {
     /// The columns that tell series apart.
     pub tags: &'a [usize],
     pub hours: &'a RepeatedHours,
-    /// Whether each row counts, whatever its cells say.
-    pub are_events: bool,
 }
 
 impl ChunkCells<'_> {
@@ -103,7 +101,7 @@ impl FileRows for ChunkCells<'_> {
 
     fn is_failed_reading(&self, column: usize, row: usize) -> bool {
         let text = self.grid.cell(row, self.readers[column].column);
-        !self.are_events && number::is_placeholder(text) && !number::is_missing(text)
+        number::is_placeholder(text) && !number::is_missing(text)
     }
 
     fn identify(&self, tags: &[usize], sets: &mut WrittenTagSets) -> (Vec<u32>, Vec<u32>) {

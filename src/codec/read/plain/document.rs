@@ -302,9 +302,7 @@ fn data_frame_rows(input: &Input, text: &str, options: &Options, context: &Conte
 /// `None` if the file is nothing but rows.
 pub(crate) fn find(input: &Input, options: &Options, context: &Context) -> Result<Option<DocumentRows>> {
     let name = input.name.to_lowercase();
-    if options.reads_events()
-        || options.json_array.is_none() && [".ndjson", ".jsonl"].iter().any(|it| name.contains(it))
-    {
+    if options.json_array.is_none() && [".ndjson", ".jsonl"].iter().any(|it| name.contains(it)) {
         return Ok(None);
     }
     let head = String::from_utf8_lossy(ChunkedText::first_bytes(input, options)?.as_slice()).into_owned();

@@ -64,7 +64,7 @@ impl<'a> ReadPlan<'a> {
             kind => (name.clone(), kind),
         };
         let mut columns: Vec<_> = names.iter().map(column).collect();
-        let insists = (survey.purpose == Purpose::Series || options.time_column.is_some()) && !options.reads_events();
+        let insists = survey.purpose == Purpose::Series || options.time_column.is_some();
         let profiles = names.iter().map(|name| survey.tally.profile(name)).collect();
         let timing = match (Search {
             columns: &columns,
@@ -121,13 +121,8 @@ impl<'a> ReadPlan<'a> {
         }
     }
 
-    /// Events come in small batches, so what a batch happens to hold must not decide the roles.
     fn form(&self, column: usize) -> Form {
-        match self.columns[column].1 {
-            ColumnKind::Clock if self.survey.options.reads_events() => Form::Label,
-            _ if self.survey.options.reads_events() || self.undecided.binary_search(&column).is_err() => Form::Plain,
-            _ => self.suspect(column).form(),
-        }
+        if self.undecided.binary_search(&column).is_ok() { self.suspect(column).form() } else { Form::Plain }
     }
 
     fn time(&self) -> Option<usize> {
@@ -197,7 +192,7 @@ impl<'a> ReadPlan<'a> {
     pub(crate) fn gather(&self, file: usize, bucket: &Name, request: PointRequest) -> Result<Vec<Gathered>> {
         let context = request.context;
         let (roles, readers) = self.roles(bucket, context)?;
-        let start = || Gatherer::new(&roles, request, self.survey.options.default_time);
+        let start = || Gatherer::new(&roles, request);
         let add = |gatherer: &mut Gatherer, cells: &ChunkCells| gatherer.add(cells, [file, cells.grid.chunk.index, 0]);
         let gatherers = self.fold((&readers, &roles.tags), context, start, add)?;
         let doubtful = self.undecided.iter().filter(|column| roles.tags.contains(column));

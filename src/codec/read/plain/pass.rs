@@ -80,7 +80,6 @@ impl ReadPlan<'_> {
         work: impl Fn(&mut S, &ChunkCells) -> Result<()> + Sync,
     ) -> Result<Vec<S>> {
         let (known, watched, cut_line) = (self.names(), self.watched(readers), Mutex::new(None));
-        let are_events = self.survey.options.reads_events();
         let pass = |hours: &RepeatedHours| {
             self.survey.fold(context, &known, &start, |state, grid, names| {
                 let is_seen = |&(at, test): &(usize, CellTest)| grid.column(at).any(|span| test(grid.text(span)));
@@ -95,7 +94,7 @@ impl ReadPlan<'_> {
                 {
                     *cut_line.lock() = Some(grid.place(row));
                 }
-                work(state, &ChunkCells { grid, readers, timing: self.timing.as_ref(), tags, hours, are_events })
+                work(state, &ChunkCells { grid, readers, timing: self.timing.as_ref(), tags, hours })
             })
         };
         let states = RepeatedHours::settle(pass)?;

@@ -78,9 +78,7 @@ impl ReadPlan<'_> {
     pub(super) fn roles(&self, bucket: &Name, context: &Context) -> Result<(Roles, Vec<ColumnReader>)> {
         let Survey { input, options, .. } = self.survey;
         let has_cells = self.columns.iter().any(|column| column.1 != ColumnKind::Empty);
-        if let Some(error) =
-            (self.timing.is_none() && has_cells && !options.reads_events()).then(|| self.objection()).flatten()
-        {
+        if let Some(error) = (self.timing.is_none() && has_cells).then(|| self.objection()).flatten() {
             return Err(input.blame(error));
         }
         let forms: Vec<Form> = (0..self.columns.len()).map(|at| self.form(at)).collect();
@@ -105,7 +103,7 @@ impl ReadPlan<'_> {
             }
         }
         let mut roles = decide(&columns)?;
-        let tags = self.undecided.iter().filter(|column| roles.tags.contains(column) && !options.reads_events());
+        let tags = self.undecided.iter().filter(|column| roles.tags.contains(column));
         let tags: Vec<Suspect> = tags.map(|&column| self.suspect(column)).collect();
         tags.iter().try_for_each(Suspect::check_tag).map_err(|error| input.blame(error))?;
         if roles.fields.iter().all(|field| field.column.is_none()) {

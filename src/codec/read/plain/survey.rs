@@ -221,7 +221,7 @@ impl<'a> Survey<'a> {
             sample.text = &sample.text[..sample.text.len().min(survey.span.len())];
         }
         let (mut grid, mut names, _) = survey.rows(sample, &mut json::ObjectKeys::default(), context)?;
-        if survey.header.is_none() && !options.reads_events() {
+        if survey.header.is_none() {
             survey.opened = json::objects_to_open(&grid, &names, options, purpose == Purpose::Series);
         }
         if !survey.opened.is_empty() {

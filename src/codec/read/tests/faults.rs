@@ -40,12 +40,6 @@ fn messages() {
 }
 
 #[test]
-fn a_default_time_does_not_hide_a_bad_one() {
-    let answer = read_with("a.json", r#"{"time": "nope"}"#, &options(|it| it.default_time = Some(0)));
-    assert!(answer.starts_with("error: a.json, line 1, column \"time\": cannot read"), "{answer}");
-}
-
-#[test]
 fn files_without_rows_are_empty_buckets() {
     for (name, text) in [("a.csv", ""), ("a.csv", "time,v\n"), ("a.json", "[]"), ("a.ndjson", "\n"), ("a.lp", "")] {
         assert_eq!(read(name, text), "", "{name}");

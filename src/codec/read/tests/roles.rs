@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 
 use super::{READ_ALL, describe, folder, options, query, read, read_with};
-use crate::codec::read::Options;
+use crate::codec::read::{Format, Input, Options};
 use crate::context::{Cancel, Context, Resources};
 use crate::provider::files::{Dataset, Import};
 
@@ -105,19 +105,20 @@ fn files_need_permission() {
 #[test]
 fn an_import_names_the_rows_that_collide() {
     let context = Context::new(Resources::new(2).unwrap(), Cancel::default());
-    let rows = "{\"host\":\"a\",\"v\":1}\n{\"host\":\"b\",\"v\":2}\n\n{\"host\":\"b\",\"v\":3}";
-    let dataset = Dataset::of_json("body", rows.into(), "b", options(|it| it.default_time = Some(0)));
+    let rows = "time,host,v\n1970-01-01,a,1\n1970-01-01,b,2\n1970-01-01,b,2\n1970-01-01,b,3";
+    let dataset = Dataset::of_input(Input::of_bytes("body", rows.into(), Format::Csv), "b", Options::default());
     let mut series = Vec::new();
-    let count = dataset.import(&context, &mut |piece| {
+    let outcome = dataset.import(&context, &mut |piece| {
         if let Import::Series(frames) = piece {
             series = frames;
         }
         Ok(())
     });
-    assert_eq!((count.unwrap(), describe(&series).lines().count()), (3, 2));
+    outcome.unwrap();
+    assert_eq!(describe(&series).lines().count(), 2);
     assert_eq!(
         dataset.find_repeat(&series, &context).unwrap().unwrap(),
-        "body, line 2 and body, line 4 are both _field=v, _measurement=b, host=b at 1970-01-01T00:00:00Z"
+        "body, line 4 and body, line 5 are both _field=v, _measurement=b, host=b at 1970-01-01T00:00:00Z"
     );
 }
 

@@ -65,7 +65,7 @@ const CASES: &[Case] = &[
     ("POST /write?db=alpha", POINT, WRITE_A, 204),
     ("POST /write?db=alpha&rp=week", POINT, WRITE_ALL, 204),
     ("POST /v0/events?name=<new>", r#"{"v": 1}"#, WRITE_ALL, 202),
-    ("POST /v0/events?name=alpha", r#"{"v": 1}"#, WRITE_A, 422),
+    ("POST /v0/events?name=alpha", r#"{"v": 1}"#, WRITE_A, 202),
     ("POST /api/v2/delete?bucket=alpha", DELETION, WRITE_A, 204),
     ("POST /api/v2/delete?bucketID=<#beta>", DELETION, WRITE_B, 204),
     ("POST /api/v2/delete?bucket=clasified", DELETION, WRITE_ALL, 404),
