@@ -277,7 +277,7 @@ impl Context {
         }
         if let Some(timeout) = resources.timeout.filter(|timeout| started.elapsed() > *timeout) {
             let message = format!("the query took longer than its limit of {timeout:?}");
-            return Err(Error::new(ErrorKind::Timeout, message).help("raise it with --timeout"));
+            return Err(Error::new(ErrorKind::Timeout, message).option_help("raise it with --timeout"));
         }
         let limit = resources.memory_limit;
         if !pressure::has_room(account, bytes, limit) {

@@ -112,13 +112,13 @@ pub(super) fn arbitrate(account: &Arc<Account>, bytes: usize, limit: usize, pati
 
 fn too_large(limit: usize) -> Error {
     Error::new(ErrorKind::Memory, format!("the query needs more memory than its limit of {}", ByteSize(limit as u64)))
-        .help("narrow the range, filter or aggregate earlier, or raise --memory-limit")
+        .help_or_option("narrow the range, filter or aggregate earlier", "raise --memory-limit")
 }
 
 fn crowded_out(limit: usize) -> Error {
     let limit = ByteSize(limit as u64);
     let message = format!("the query needs more memory than its limit of {limit} leaves beside other work");
-    Error::new(ErrorKind::Overloaded, message).help("try again, or raise --memory-limit")
+    Error::new(ErrorKind::Overloaded, message).help_or_option("try again", "raise --memory-limit")
 }
 
 #[cfg(test)]

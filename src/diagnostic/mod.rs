@@ -122,10 +122,19 @@ pub struct Details {
     pub label: Option<String>,
     /// A hint at the cure.
     pub help: Option<String>,
+    /// If the hint names options of the command line, what a client that cannot give any is told instead.
+    pub(crate) client_help: Option<ClientHelp>,
     /// The field that a record lacks, if that is the mistake.
     pub(crate) missing_field: Option<String>,
     /// Further errors found in the same pass.
     pub others: Vec<Error>,
+}
+
+/// What is left of a hint without the options that it names.
+#[derive(Clone, Debug)]
+pub(crate) enum ClientHelp {
+    Nothing,
+    Hint(String),
 }
 
 impl std::ops::Deref for Error {
@@ -152,6 +161,7 @@ impl Error {
             span: Span::default(),
             label: None,
             help: None,
+            client_help: None,
             missing_field: None,
             others: Vec::new(),
         }))
@@ -194,6 +204,32 @@ impl Error {
     /// Sets the hint.
     pub(crate) fn help(mut self, help: impl Into<String>) -> Error {
         self.help = Some(help.into());
+        self.client_help = None;
+        self
+    }
+
+    /// Sets a hint that names options of the command line.
+    pub(crate) fn option_help(self, help: impl Into<String>) -> Error {
+        let mut error = self.help(help);
+        error.client_help = Some(ClientHelp::Nothing);
+        error
+    }
+
+    /// Sets a hint of two cures, the second of which names options of the command line.
+    pub(crate) fn help_or_option(self, help: &str, option: &str) -> Error {
+        let mut error = self.help(format!("{help}, or {option}"));
+        error.client_help = Some(ClientHelp::Hint(help.into()));
+        error
+    }
+
+    /// The error as a client of the server is told it: without advice on options of the command line.
+    pub(crate) fn for_client(mut self) -> Error {
+        match self.client_help.take() {
+            Some(ClientHelp::Nothing) => self.help = None,
+            Some(ClientHelp::Hint(help)) => self.help = Some(help),
+            None => {}
+        }
+        self.others = std::mem::take(&mut self.others).into_iter().map(Error::for_client).collect();
         self
     }
 

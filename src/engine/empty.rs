@@ -35,7 +35,7 @@ impl Program {
             {
                 let note =
                     invalid!("no rows: {} has only the columns of its file, and no `_time` or `_field`", source.detail);
-                context.warn(note.help("if it should be series, name its time with --time-column"));
+                context.warn(note.option_help("if it should be series, name its time with --time-column"));
             }
         }
     }
@@ -72,7 +72,7 @@ fn reason(scan: &Scan, context: &Context) -> Result<Option<Error>> {
     let whose = if scan.predicate.is_some() { "the matching data in" } else { "the data in" };
     let bucket = &scan.bucket;
     let error = invalid!("{whose} \"{bucket}\" runs from {first} to {last}, outside the range {start} to {stop}");
-    Ok(Some(error.help(format!(
+    Ok(Some(error.option_help(format!(
         "widen the range, or move the present with --now {}",
         time::format(extent.stop.saturating_add(time::SECOND - 1))
     ))))

@@ -183,6 +183,6 @@ fn with_columns_of(earlier: &Frame, chunk: &Frame) -> Result<Frame> {
             "column \"{}\" first appears far into a table that is too long for memory",
             new.name
         ))
-        .help("give every row a value for it, or raise --memory-limit")),
+        .help_or_option("give every row a value for it", "raise --memory-limit")),
     }
 }

@@ -61,7 +61,7 @@ impl TemporaryFile {
 
 fn no_room(error: io::Error) -> Error {
     Error::limit(format!("the rows fit neither in memory nor in a temporary file: {error}"))
-        .help("narrow the range, raise --memory-limit, or set TMPDIR to a folder with room")
+        .help_or_option("narrow the range", "raise --memory-limit, or set TMPDIR to a folder with room")
 }
 
 /// Fills `buffer` from a place in a file, in one system call.

@@ -46,7 +46,7 @@ pub(crate) fn first_contradiction(frames: &[Frame]) -> Option<Contradiction<'_>>
 pub(crate) fn warning_of_repeats(frames: &[Frame]) -> Option<Error> {
     let (frame, table, at) = repeated_time(frames)?;
     let warning = invalid!("the series {} has several rows at {}", frame.describe_key(table), time::format(at));
-    Some(warning.help("all of them are kept; if a column tells them apart, make it a tag with --tag COLUMN"))
+    Some(warning.option_help("all of them are kept; if a column tells them apart, make it a tag with --tag COLUMN"))
 }
 
 /// Gives that warning once for a scan.

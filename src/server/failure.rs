@@ -51,7 +51,7 @@ impl Failure {
             }
             ErrorKind::Internal | ErrorKind::Untraceable | ErrorKind::Reported => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Failure { status, message: summarize(error, sources), kind: Some(error.kind) }
+        Failure { status, message: summarize(&error.clone().for_client(), sources), kind: Some(error.kind) }
     }
 
     /// An error in taking in a request's body. A client splits a batch that can never fit, and keeps one that may.

@@ -78,7 +78,8 @@ impl Database {
     }
 
     pub(crate) fn create_directory(&self) -> Result<&Path> {
-        let missing = || invalid!("there is no store to write to").help("give --data, or call `Engine::open_store`");
+        let missing =
+            || invalid!("there is no store to write to").option_help("give --data, or call `Engine::open_store`");
         let directory = self.directory.as_deref().ok_or_else(missing)?;
         let mut builder = std::fs::DirBuilder::new();
         #[cfg(unix)]

@@ -322,7 +322,7 @@ impl ExportSections {
             ([_, _, ..], _) => invalid!("the export holds several databases or retention policies"),
             _ => return Ok(()),
         };
-        Err(error.help(format!("choose one with --database: {}", self.found.join(", "))))
+        Err(error.option_help(format!("choose one with --database: {}", self.found.join(", "))))
     }
 }
 

@@ -188,7 +188,7 @@ fn no_header(head: TextChunk, records: &[HeaderRecord]) -> Error {
     let name = |at: usize| if Some(at) == time { "time".into() } else { format!("column{}", at + 1) };
     let names: Vec<String> = (0..row.cells.len()).map(name).collect();
     invalid!("{}: there is no header row", head.origin.file)
-        .help(format!("add one, or name the columns, as with --columns {}", names.join(",")))
+        .option_help(format!("add one, or name the columns, as with --columns {}", names.join(",")))
 }
 
 /// The first record that is neither a comment nor a title of one cell.

@@ -313,7 +313,7 @@ pub(crate) fn holds_json_series(text: &[u8]) -> bool {
 
 pub(crate) fn not_text(cause: &str) -> Error {
     invalid!("cannot read the text: {cause}")
-        .help("name its encoding with --encoding, such as windows-1252 or utf-16le, or save it as UTF-8")
+        .option_help("name its encoding with --encoding, such as windows-1252 or utf-16le, or save it as UTF-8")
 }
 
 fn decoded(bytes: ByteReader, options: &Options) -> ByteReader {

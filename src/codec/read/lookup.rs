@@ -62,7 +62,9 @@ pub(crate) fn objection(columns: &[LookupColumn], options: &Options) -> Option<E
     if let Some((_, column)) = free().find(|(at, column)| column.holds_numbered_times(*at == 0)) {
         let (name, example) = (argument(column.name), column.profile.example());
         return Some(
-            error.help(format!("if numbers such as {example} are the times, give --time-column {name}; {LOOKUP}")),
+            error.option_help(format!(
+                "if numbers such as {example} are the times, give --time-column {name}; {LOOKUP}"
+            )),
         );
     }
     if let Some((_, column)) = free().find(|(_, column)| column.may_be_time()) {
@@ -81,7 +83,7 @@ pub(crate) fn objection(columns: &[LookupColumn], options: &Options) -> Option<E
             || options.tags.contains(column.name)
     };
     let is_told = options.time_column.as_ref().is_some_and(|name| !options.optional.contains(name));
-    (is_told || !columns.iter().any(is_key)).then(|| error.help(format!("name it with --time-column; {LOOKUP}")))
+    (is_told || !columns.iter().any(is_key)).then(|| error.option_help(format!("name it with --time-column; {LOOKUP}")))
 }
 
 /// Whether rows whose file gives their types, and which have no time column, are a lookup.

@@ -68,7 +68,7 @@ impl ColumnEvidence<'_> {
                 None => invalid!("column \"{name}\": its units cannot be made one: {}", units.join(", ")),
             };
             let help = format!("export it without units, or keep it as text with --field {option} or --tag {option}");
-            return Err(error.help(help));
+            return Err(error.option_help(help));
         };
         Ok(Reading::Quantity(Scale { mark: self.decimal()?.unwrap_or(Decimal::Point), ..scale }))
     }
@@ -85,7 +85,7 @@ impl ColumnEvidence<'_> {
             (None, Some(example)) if is_open && !own.has(Sign::Point) => {
                 let error =
                     invalid!("column \"{}\": the mark in {example} may start decimals or group thousands", self.name);
-                Err(error.help("name the decimal mark with --decimal point or --decimal comma"))
+                Err(error.option_help("name the decimal mark with --decimal point or --decimal comma"))
             }
             _ => Ok(found.or(Some(Decimal::Point))),
         }
@@ -96,7 +96,7 @@ impl ColumnEvidence<'_> {
         if date_order.is_none() && own.may_have_year_first() {
             let error =
                 invalid!("column \"{}\": in dates such as {}, the year may come first", self.name, own.example());
-            return Err(error.help("settle it with --date-order ymd, --date-order dmy or --date-order mdy"));
+            return Err(error.option_help("settle it with --date-order ymd, --date-order dmy or --date-order mdy"));
         }
         let order = date_order.or_else(|| [own, self.file, self.everywhere].into_iter().find_map(Profile::date_order));
         if let (None, Some(example)) = (order, &own.open_date) {
@@ -105,7 +105,7 @@ impl ColumnEvidence<'_> {
                 false => format!("dates such as {example} are ambiguous: the day or the month may come first"),
             };
             return Err(invalid!("column \"{}\": {cause}", self.name)
-                .help("settle it with --date-order dmy or --date-order mdy"));
+                .option_help("settle it with --date-order dmy or --date-order mdy"));
         }
         let zone = match zones::in_name(self.name, *zone) {
             Err(_) if own.has(Sign::Offset) || own.may_be_epoch() => *zone,
@@ -133,13 +133,13 @@ impl ColumnEvidence<'_> {
         }
         if !own.has(Sign::NotSerialDate) {
             let error = invalid!("column \"{}\": its numbers may be a spreadsheet's count of days", self.name);
-            return Err(
-                error.help("format the column as dates and save it again, or give --precision s if they are seconds")
-            );
+            return Err(error.option_help(
+                "format the column as dates and save it again, or give --precision s if they are seconds",
+            ));
         }
         if is_calendar && own.is_within(0.0..=1e8) {
             let error = invalid!("column \"{}\": its numbers are neither years nor whole dates", self.name);
-            return Err(error.help(match own.longest {
+            return Err(error.option_help(match own.longest {
                 6 => "if 240131 is 2024-01-31, give --date-order ymd",
                 _ => "save dates such as 2024-01-31 in it, or read the rows as they are with file.from",
             }));
@@ -190,7 +190,7 @@ impl Reading {
                         argument(name)
                     ),
                 };
-                (!number::is_absent(text)).then(|| unreadable(text, wanted).help(help()))
+                (!number::is_absent(text)).then(|| unreadable(text, wanted).option_help(help()))
             }
         };
         let exact = |text: &str| {

@@ -114,12 +114,13 @@ pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
 }
 
 pub(crate) fn no_time<'a>(names: impl IntoIterator<Item = &'a Name>) -> Error {
-    invalid!("found no column of times among {}", list(names))
-        .help("name it with --time-column; a table that has no times is read with --lookup BUCKET, or with file.from")
+    invalid!("found no column of times among {}", list(names)).option_help(
+        "name it with --time-column; a table that has no times is read with --lookup BUCKET, or with file.from",
+    )
 }
 
 pub(crate) fn several_times<'a>(names: impl IntoIterator<Item = &'a Name>) -> Error {
-    invalid!("several columns hold times: {}", list(names)).help("choose one with --time-column")
+    invalid!("several columns hold times: {}", list(names)).option_help("choose one with --time-column")
 }
 
 /// Fails if the options name a column that is in no file.

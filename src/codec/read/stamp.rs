@@ -320,12 +320,12 @@ impl Style {
         let error = unreadable(text, "a time");
         let stamp = Stamp::parse_any(text);
         if stamp.is_some_and(|stamp| stamp.needs_zone) && self.zone == Zone::UTC {
-            return error.help("several zones have that abbreviation, so name this one with --timezone");
+            return error.option_help("several zones have that abbreviation, so name this one with --timezone");
         }
         match stamp.map(|stamp| self.days(stamp)) {
             None => error.help("times look like 2024-01-31T09:30:00Z, 2024-01-31 09:30 or 31/01/2024"),
             Some(None) if self.order.is_none() => {
-                error.help("say whether the day or the month comes first, with --date-order dmy or mdy")
+                error.option_help("say whether the day or the month comes first, with --date-order dmy or mdy")
             }
             Some(None) => error.help("the other dates in this column have the day and the month the other way round"),
             Some(Some(days)) if days.abs() < i64::MAX / DAY => {

@@ -109,7 +109,9 @@ impl Search<'_> {
         let are_spans = spelling::is_span_of_years(own.example()) && !own.has(Sign::NotSpanOfYears);
         if are_spans && (names::is_yearly(name) || own.has(Sign::Varied) && !Unit::Month.is_named(name)) {
             let error = invalid!("column \"{name}\": {} spans two years, from a day that is not given", own.example());
-            return Err(error.help("save the first days, such as 2010-04-01, or read the rows with --lookup BUCKET"));
+            return Err(
+                error.option_help("save the first days, such as 2010-04-01, or read the rows with --lookup BUCKET")
+            );
         }
         Ok(())
     }
@@ -137,7 +139,8 @@ impl Search<'_> {
             Some(&at) if self.options.zone == Zone::UTC => {
                 let (name, place) = (self.name(at), example(at));
                 let error = invalid!("the times name no zone, and may or may not be in that of \"{name}\"");
-                Err(error.help(format!("give --timezone {place} if they are, or --tag {} for UTC", argument(name))))
+                Err(error
+                    .option_help(format!("give --timezone {place} if they are, or --tag {} for UTC", argument(name))))
             }
             _ => Ok(None),
         }
@@ -148,7 +151,7 @@ impl Search<'_> {
         let error = roles::several_times(candidates.iter().map(|&at| &self.columns[at].0));
         let Some(&at) = candidates.iter().find(|&&at| self.profiles[at].is_within(0.0..=1e7)) else { return error };
         let name = argument(self.name(at));
-        error.help(format!(
+        error.option_help(format!(
             "if numbers such as {} are measured, give --field {name}; if they are times of day, --time-of-day {name}",
             self.profiles[at].example()
         ))
@@ -344,7 +347,7 @@ impl Search<'_> {
             None => Ok(parts),
             Some(&at) => {
                 let error = invalid!("column \"{}\": not all its cells are months, quarters or weeks", self.name(at));
-                Err(error.help(advice_on_periods(self.name(at))))
+                Err(error.option_help(advice_on_periods(self.name(at))))
             }
         }
     }
@@ -369,7 +372,7 @@ impl Search<'_> {
         match (are_hours, self.options.zone.fixed_offset()) {
             (true, None) => Ok(TimePart::ElapsedHours),
             (true, Some(_)) => Err(invalid!("column \"{name}\": a day has an hour 25 only where the clocks go back")
-                .help("name the zone, as with --timezone Europe/Madrid")),
+                .option_help("name the zone, as with --timezone Europe/Madrid")),
             (false, _) => Err(invalid!("column \"{name}\": its numbers are neither hours nor times of day")
                 .help(format!("save times of day such as 09:30 in it; {as_tag}"))),
         }
@@ -442,7 +445,7 @@ impl Search<'_> {
                 roles::list(clocks.iter().map(|&at| &self.columns[at].0))
             );
             let advice = format!("choose one, as with --time-of-day {}", argument(self.name(first)));
-            return Err(error.help(format!("{advice}, or name each with --field if the date alone is the time")));
+            return Err(error.option_help(format!("{advice}, or name each with --field if the date alone is the time")));
         }
         let is_unread = |at: usize| {
             self.columns[at].1 == ColumnKind::Text
@@ -457,7 +460,7 @@ impl Search<'_> {
                     self.name(at),
                     self.profiles[at].example()
                 );
-                Err(error.help(format!(
+                Err(error.option_help(format!(
                     "times of day look like 09:30; if these are none, --field {} gives each row its date alone",
                     argument(self.name(at))
                 )))

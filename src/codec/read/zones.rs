@@ -80,7 +80,8 @@ pub(crate) fn in_name(name: &str, given: Zone) -> Result<Option<Zone>> {
     let found = words().chain(suffix.as_deref().filter(|it| it.len() > 2)).find_map(of_word).or_else(is_utc);
     match words().find(|word| is_shared(word)) {
         Some(word) if found.is_none() && given == Zone::UTC => {
-            Err(invalid!("column \"{name}\": several zones are called {word}").help("name this one with --timezone"))
+            Err(invalid!("column \"{name}\": several zones are called {word}")
+                .option_help("name this one with --timezone"))
         }
         _ => Ok(found),
     }

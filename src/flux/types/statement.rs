@@ -109,7 +109,7 @@ impl Checker<'_> {
         Err(match (name, paths.find(|path| self.environment.import(path).is_ok())) {
             (_, Some(path)) => error.help(format!("add `import \"{path}\"` at the top")),
             ("v", _) => {
-                error.help("`v` holds a dashboard's variables; set them with --start, --end, --step or --param")
+                error.option_help("`v` holds a dashboard's variables; set them with --start, --end, --step or --param")
             }
             ("null", _) => error.help("Flux has no null literal; test for a value with `exists`"),
             _ => {

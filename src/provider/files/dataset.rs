@@ -54,7 +54,7 @@ impl Dataset {
     pub(crate) fn open_local(path: &str, options: Options) -> Result<Dataset> {
         if path.starts_with(SCHEME) {
             let error = Error::new(ErrorKind::Forbidden, "a script cannot open object storage");
-            return Err(error.help("mount it with --bucket NAME=s3://BUCKET/PATH, and read that with from()"));
+            return Err(error.option_help("mount it with --bucket NAME=s3://BUCKET/PATH, and read that with from()"));
         }
         Ok(Dataset::new(vec![DataPath::Local(path.into())], "", options))
     }

@@ -69,3 +69,20 @@ fn a_file_that_is_cut_short_or_overwritten_gives_an_error_or_an_answer() {
         assert!(settled.text.contains(&format!(",{ROWS}")), "{name}: {settled}");
     }
 }
+
+#[test]
+fn errors_advise_no_options_of_the_command_line() {
+    let (folder, engine) = (tempfile::tempdir().unwrap(), engine());
+    let path = folder.path().join("a.csv");
+    std::fs::write(&path, "time,v\n03/04/2024,1\n").unwrap();
+    engine.mount("unclear", mount("unclear", path.to_str().unwrap(), Default::default()).unwrap());
+    let script = r#"from(bucket: "unclear") |> range(start: 0)"#;
+    assert!(engine.query(script).err().unwrap().help.as_ref().unwrap().contains("--date-order"));
+    let mut hurried = engine.clone();
+    hurried.resources.timeout = Some(std::time::Duration::ZERO);
+    let (server, hurried) = (start_with(engine, |_| {}), start_with(hurried, |_| {}));
+    let replies = [(server.flux(script), "ambiguous"), (hurried.flux(script), "longer than its limit")];
+    for (reply, cause) in replies {
+        assert!(reply.text.contains(cause) && !reply.text.contains("--"), "{reply}");
+    }
+}

@@ -89,7 +89,7 @@ impl Row<'_> {
 pub(super) struct Rows<'a> {
     text: &'a str,
     at: usize,
-    /// Where the line of the latest row ends, once that has been needed.
+    /// Where the lines of the latest row end, once that has been needed.
     line_end: usize,
     /// After a fault, no row is followed past its own lines. Many unclosed rows would each be read to the body's end.
     has_failed: bool,
@@ -138,11 +138,16 @@ impl<'a> Rows<'a> {
             let indent = bytes[end + breaks..].iter().take_while(is_blank).count();
             let first = end + breaks + indent;
             match bytes.get(first) {
-                Some(b'}') if indent <= own_indent => return first + 1,
+                Some(b'}') if indent <= own_indent => {
+                    end = first + 1;
+                    break;
+                }
                 Some(b'{') if indent <= own_indent => break,
                 _ => end = end_from(first),
             }
         }
+        // Any other rows that start within these lines end with them too, so no line is looked at twice.
+        self.line_end = end;
         end
     }
 }

@@ -26,6 +26,8 @@ struct ValueCounts {
     times: usize,
     clocks: usize,
     texts: usize,
+    /// Text such as `007`, which as a number would lose its zeros.
+    has_code: bool,
     has_fraction: bool,
     has_negative: bool,
     /// An integer that a float cannot hold, one that an `i64` cannot, and one that a `u64` cannot either.
@@ -44,7 +46,10 @@ impl ValueCounts {
         let text = &*member.text;
         match (member.kind, member.number()) {
             (JsonKind::Bool(_), _) => self.booleans += 1,
-            (JsonKind::String, _) if number::is_code(text) => self.texts += 1,
+            (JsonKind::String, _) if number::is_code(text) => {
+                self.texts += 1;
+                self.has_code = true;
+            }
             (kind, Some(value)) => {
                 let is_quoted = kind == JsonKind::String && value.is_finite();
                 *if is_quoted { &mut self.quoted_numbers } else { &mut self.numbers } += 1;
@@ -81,7 +86,7 @@ impl ValueCounts {
             if self.is_most(self.booleans) { Type::Bool } else { Type::Str }
         } else if self.has_fraction {
             Type::Float
-        } else if self.exceeds_uint || is_named_for_id(name) && self.numbers == 0 {
+        } else if self.has_code || self.exceeds_uint || is_named_for_id(name) && self.numbers == 0 {
             Type::Str
         } else if self.exceeds_int && !self.has_negative {
             Type::UInt

@@ -55,7 +55,7 @@ impl ChunkCells<'_> {
                 let names = crate::codec::read::roles::list(timing.parts.iter().map(|part| &self.readers[part.1].name));
                 let error = invalid!("cannot read the rest of the time, in {names}, that goes with {text}");
                 if let Some(help) = timing.advice(|column| &self.readers[column].name) {
-                    return Some(error.help(help));
+                    return Some(error.option_help(help));
                 }
                 Some(match style.zone.fixed_offset() {
                     None => error.help(format!("it may be one that the clocks of {} skip", style.zone)),

@@ -182,7 +182,7 @@ impl Table {
                     Value::Object(cells) => Ok(cells),
                     Value::Array(cells) if cells.len() == names.len() => Ok(names.iter().cloned().zip(cells).collect()),
                     other => Err(invalid!("the columns of a row such as {other} need a name each")
-                        .help("give the names with --columns, as in --columns time,value")),
+                        .option_help("give the names with --columns, as in --columns time,value")),
                 };
                 tuples.into_iter().map(row).collect()
             }
@@ -231,7 +231,7 @@ fn choose(text: &str, options: &Options) -> Result<Option<Table>> {
         None => return Ok(None),
     }
     let advise = |error: Error, tables: &[Table]| match tables.iter().find(|it| it.has_times(text)).or(tables.first()) {
-        Some(table) => error.help(format!("choose one, as with --json-array {}", argument(&table.path))),
+        Some(table) => error.option_help(format!("choose one, as with --json-array {}", argument(&table.path))),
         None => error,
     };
     let list = |tables: &[Table]| tables.iter().map(|it| format!("\"{}\"", it.path)).collect::<Vec<_>>().join(", ");

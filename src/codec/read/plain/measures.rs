@@ -166,7 +166,7 @@ impl Suspect<'_> {
             ColumnKind::Text if self.has_buried_fractions() && all.is_mixed() => "holds numbers, but more words",
             _ => return Ok(()),
         };
-        Err(invalid!("column \"{name}\" {cause}").help(self.text_advice()))
+        Err(invalid!("column \"{name}\" {cause}").option_help(self.text_advice()))
     }
 
     fn text_advice(&self) -> String {
@@ -199,7 +199,8 @@ impl Suspect<'_> {
                 let warning = invalid!("\"{name}\" is a tag, although it has numbers inside");
                 let option = argument(name);
                 return Some(
-                    warning.help(format!("read one with --field {option}.KEY, or confirm it with --tag {option}")),
+                    warning
+                        .option_help(format!("read one with --field {option}.KEY, or confirm it with --tag {option}")),
                 );
             }
             ColumnKind::Text
@@ -212,7 +213,7 @@ impl Suspect<'_> {
             }
             _ => return None,
         };
-        Some(invalid!("\"{name}\" is a tag, because {cause}").help(self.advice()))
+        Some(invalid!("\"{name}\" is a tag, because {cause}").option_help(self.advice()))
     }
 }
 
@@ -229,5 +230,5 @@ pub(crate) fn check_counting(tags: &[Suspect]) -> Result<()> {
         let names: Vec<String> = others.iter().map(|other| argument(other.evidence.name)).collect();
         help += &format!("; the same goes for {}", names.join(", "));
     }
-    Err(invalid!("column \"{name}\" {cause}").help(help))
+    Err(invalid!("column \"{name}\" {cause}").option_help(help))
 }

@@ -215,7 +215,9 @@ impl<'a> ReadPlan<'a> {
             && follows_dates
             && is_open
             && names::mentions_time(name))
-        .then(|| invalid!("\"{name}\" is not part of the time, although it could be the time of day").help(help()))
+        .then(|| {
+            invalid!("\"{name}\" is not part of the time, although it could be the time of day").option_help(help())
+        })
     }
 
     /// For a tag whose codes, such as `0915`, could be the times of day that the dates lack.
@@ -226,7 +228,7 @@ impl<'a> ReadPlan<'a> {
         let may_be_clock = own.holds_padded_numbers() && own.longest == 4 && !own.has(Sign::NotDigitClock);
         let help = || format!("say which it is with --time-of-day {0} or --tag {0}", argument(name));
         (lacks_clock && may_be_clock && !roles::is_named_for_id(name))
-            .then(|| invalid!("\"{name}\" is a tag, although its cells could be times of day").help(help()))
+            .then(|| invalid!("\"{name}\" is a tag, although its cells could be times of day").option_help(help()))
     }
 
     /// The readers of rows that are read as they are.

@@ -113,7 +113,7 @@ fn open<'a>(file: Watched<'a>, context: &Context) -> Result<Workbook<'a>> {
             Xls::new_with_options(file, limits).map(Sheets::Xls).map_err(|error| match error {
                 XlsError::CellLimitExceeded { requested, .. } => {
                     Error::limit(format!("the sheets span {requested} cells, which is past the memory limit"))
-                        .help("save it as .xlsx, or raise --memory-limit")
+                        .help_or_option("save it as .xlsx", "raise --memory-limit")
                 }
                 _ => not_excel(&error),
             })
@@ -144,7 +144,9 @@ fn choose(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String> {
         filled.retain(is_visible);
     }
     if filled.len() > 1 {
-        return Err(invalid!("several sheets have cells: {}", list(&filled)).help("choose one with --sheet NAME"));
+        return Err(
+            invalid!("several sheets have cells: {}", list(&filled)).option_help("choose one with --sheet NAME")
+        );
     }
     filled.into_iter().chain(names).next().ok_or_else(|| invalid!("the workbook has no sheet of cells"))
 }

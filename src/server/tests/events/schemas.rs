@@ -74,6 +74,17 @@ fn a_bucket_written_without_a_schema_keeps_the_roles_that_its_points_show() {
 }
 
 #[test]
+fn a_field_that_has_changed_its_type_keeps_the_newest() {
+    let server = start();
+    server.write("b", "b v=1.5 1").expect(204);
+    server.write("b", "b v=true 1700000000").expect(204);
+    assert_eq!(
+        send(&server, "b", r#"{"timestamp": 1700000001, "v": false} {"timestamp": 1700000002, "v": 2.5}"#),
+        (1, 1)
+    );
+}
+
+#[test]
 fn writers_who_come_first_together_agree() {
     let server = start();
     for bucket in ["a", "b", "c"] {
