@@ -1,7 +1,5 @@
 //! Checks one row against a schema, and converts its members.
 
-use std::borrow::Cow;
-
 use super::EventRules;
 use super::rows::Row;
 use super::schema::{EventRole, EventSchema, check_column_name};
@@ -50,9 +48,9 @@ pub(super) struct MemberAt {
 
 /// A row that fits as far as the schema goes.
 #[derive(Default)]
-pub(super) struct FittedRow<'a> {
+pub(super) struct FittedRow {
     pub time: Option<i64>,
-    pub measurement: Option<Cow<'a, str>>,
+    pub measurement: Option<MemberAt>,
     pub tags: Vec<MemberAt>,
     /// The value of a string field is left in its member, and is null here.
     pub fields: Vec<(MemberAt, Type, Cell<'static>)>,
@@ -109,7 +107,7 @@ impl<'a> RowFitter<'a> {
     }
 
     /// Fills `fitted`, or says why the row does not fit.
-    pub(super) fn fit(&mut self, row: &Row<'a>, fitted: &mut FittedRow<'a>) -> Result<()> {
+    pub(super) fn fit(&mut self, row: &Row<'a>, fitted: &mut FittedRow) -> Result<()> {
         self.rows += 1;
         fitted.measurement = None;
         fitted.tags.clear();
@@ -151,7 +149,7 @@ impl<'a> RowFitter<'a> {
                     }
                 }
                 Treatment::TimeOfDay => time_of_day = Some(member),
-                Treatment::Measurement => fitted.measurement = Some(member.to_tag()),
+                Treatment::Measurement => fitted.measurement = Some(at),
                 Treatment::Ignore | Treatment::Undecided => {}
             }
         }

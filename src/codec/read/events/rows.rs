@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::ops::Range;
 
 use encoding_rs::Encoding;
 use serde::de::IgnoredAny;
@@ -34,6 +35,20 @@ pub(crate) fn body_text(body: &[u8]) -> Cow<'_, str> {
     text.into()
 }
 
+/// Cuts text into parts of at least `bytes`, where one line ends with a brace and the next begins with one. Inside an
+/// object, a comma would stand between those.
+pub(super) fn split(mut text: &str, bytes: usize) -> Vec<&str> {
+    let mut parts = Vec::new();
+    while let Some(later) = text.as_bytes().get(bytes..) {
+        let mut starts = memchr::memmem::find_iter(later, b"\n{").map(|at| bytes + at + 1);
+        let Some(start) = starts.find(|&start| text[..start].trim_ascii_end().ends_with('}')) else { break };
+        parts.push(&text[..start]);
+        text = &text[start..];
+    }
+    parts.push(text);
+    parts
+}
+
 /// Which kind of JSON value a member has.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum JsonKind {
@@ -55,8 +70,8 @@ pub(super) struct Member<'a> {
 /// One event. Members that are null are left out.
 #[derive(Default)]
 pub(super) struct Row<'a> {
-    /// As it was sent.
-    pub text: &'a str,
+    /// Where its text lies.
+    pub span: Range<usize>,
     pub members: Vec<Member<'a>>,
     /// Whether it had `_field` and `_value`. Those have become its last member, and the others are labels.
     pub is_long: bool,
@@ -100,7 +115,7 @@ impl<'a> Rows<'a> {
         Rows { text, at: 0, line_end: 0, has_failed: false }
     }
 
-    /// Reads the next row into `row`, if there is one. After an error, only its text is of use.
+    /// Reads the next row into `row`, if there is one. After an error, only its span is of use.
     pub(super) fn next(&mut self, row: &mut Row<'a>) -> Option<Result<()>> {
         let is_between = |byte: u8| matches!(byte, b'[' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n' | 0x1e);
         let start = self.at + self.text[self.at..].bytes().position(|byte| !is_between(byte))?;
@@ -112,11 +127,11 @@ impl<'a> Rows<'a> {
             let line_start = self.text[self.at..start].rfind(['\n', '\r']).map_or(self.at, |end| self.at + end + 1);
             self.has_failed = true;
             self.at = self.end_of_lines(start);
-            row.text = &self.text[line_start..self.at];
+            row.span = line_start..self.at;
             return Some(Err(error.context("not a JSON object")));
         }
         self.at = parser.at;
-        row.text = &self.text[start..self.at];
+        row.span = start..self.at;
         Some(row.reshape())
     }
 

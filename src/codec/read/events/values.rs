@@ -12,7 +12,7 @@ use crate::frame::{Cell, Type};
 /// From here on, floats no longer hold every integer.
 const EXACT_INTEGERS: f64 = (1u64 << 53) as f64;
 
-impl<'a> Member<'a> {
+impl Member<'_> {
     /// The number that it is, or that it spells.
     #[inline]
     pub(super) fn number(&self) -> Option<f64> {
@@ -55,10 +55,10 @@ impl<'a> Member<'a> {
 
     /// Its value as a tag. Some writers put `.0` after every integer, which must not make another series.
     #[inline]
-    pub(super) fn to_tag(&self) -> Cow<'a, str> {
-        match (&self.text, self.kind) {
-            (Cow::Borrowed(text), JsonKind::Number(_)) => text.strip_suffix(".0").unwrap_or(text).into(),
-            (text, _) => text.clone(),
+    pub(super) fn as_tag(&self) -> &str {
+        match self.kind {
+            JsonKind::Number(_) => self.text.strip_suffix(".0").unwrap_or(&self.text),
+            _ => &self.text,
         }
     }
 }

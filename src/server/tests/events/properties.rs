@@ -40,6 +40,20 @@ fn random_row(number: usize, random: &mut Rng) -> String {
 }
 
 #[test]
+fn a_body_that_is_read_in_parts_stores_what_short_ones_do() {
+    let (server, mut random) = (start(), Rng::with_seed(0));
+    let padding = " ".repeat(1000);
+    let padded = |number| random_row(number, &mut random).replacen(' ', &padding, 1);
+    let mut rows: Vec<String> = (1..=400).map(padded).collect();
+    rows.push(r#"{"timestamp": 1, "late": 1}"#.into());
+    ["long", "short"].into_iter().for_each(|bucket| _ = send(&server, bucket, FIRST));
+    send(&server, "long", rows.join("\n"));
+    rows.chunks(100).for_each(|part| _ = send(&server, "short", part.join("\n")));
+    assert_eq!(stored(&server, "long"), stored(&server, "short"));
+    assert_eq!(quarantined(&server, "long", "row"), quarantined(&server, "short", "row"));
+}
+
+#[test]
 fn any_split_into_requests_stores_the_same_and_loses_no_row() {
     let server = start();
     for seed in 0..8 {
