@@ -16,7 +16,7 @@ pub(crate) struct FieldTypes {
 /// The columns that `--time-column`, `--time-of-day`, `--tag`, `--field` and `--field-type` name.
 pub(super) fn declared(options: &Options, bucket: &str, types: FieldTypes) -> Result<EventSchema> {
     let given = options.mount.read_options(bucket)?;
-    let untyped = (given.time_column.iter().map(|name| (name, EventRole::Time)))
+    let untyped = (given.time_column.iter().map(|name| (name, EventRole::DeclaredTime)))
         .chain(given.time_of_day.iter().map(|name| (name, EventRole::TimeOfDay)))
         .chain(given.tags.iter().map(|name| (name, EventRole::Tag)))
         .chain(given.fields.iter().map(|name| (name, EventRole::Field(None))))
@@ -34,7 +34,7 @@ pub(super) fn declared(options: &Options, bucket: &str, types: FieldTypes) -> Re
 /// One row for each column. A field that has had no value yet has no type.
 pub(super) fn listing(schema: &EventSchema) -> Frame {
     let ty = |role: &EventRole| match role {
-        EventRole::Time => Type::Time.name(),
+        EventRole::Time | EventRole::DeclaredTime => Type::Time.name(),
         EventRole::TimeOfDay | EventRole::Tag => Type::Str.name(),
         EventRole::Field(ty) => ty.map_or("", Type::name),
     };

@@ -38,7 +38,7 @@ impl ImportOptions {
             let (own, other) = match role {
                 EventRole::Tag => (&mut reading.tags, &reading.fields),
                 EventRole::Field(_) => (&mut reading.fields, &reading.tags),
-                EventRole::Time | EventRole::TimeOfDay => continue,
+                EventRole::Time | EventRole::DeclaredTime | EventRole::TimeOfDay => continue,
             };
             let (column, ty) = (name.as_str().into(), role.field_type());
             let is_retyped = |(field, given): &(String, Type)| field == name && ty.is_some_and(|ty| ty != *given);

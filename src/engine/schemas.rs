@@ -60,6 +60,11 @@ fn save(transaction: &mut dyn RegistryChange, bucket: &str, column: &str, role: 
 /// Gives columns the roles that a user has chosen. A field that is given no type keeps the one it has.
 fn declare(transaction: &mut dyn RegistryChange, bucket: &str, columns: &EventSchema) -> Result<()> {
     let mut schema = load(transaction, bucket)?;
+    if columns.values().any(|role| *role == EventRole::DeclaredTime) {
+        for (replaced, _) in schema.iter().filter(|(_, role)| **role == EventRole::DeclaredTime) {
+            save(transaction, bucket, replaced, EventRole::Time)?;
+        }
+    }
     for (column, &role) in columns {
         role.check_name(column)?;
         let before = schema.insert(column.clone(), role);

@@ -22,7 +22,7 @@ fn serving(folder: &Path, work: impl FnOnce(&dyn Fn(&str) -> String)) -> String 
     let (mut stderr, mut log) = (BufReader::new(server.0.stderr.take().unwrap()), String::new());
     stderr.read_line(&mut log).unwrap();
     let client = Client::anonymous(log.trim().strip_prefix("listening on http://").unwrap().parse().unwrap());
-    work(&|rows| client.with_token("a-long-secret").post("/v0/events?name=cars", rows).expect(202).text);
+    work(&|rows| client.with_token("a-long-secret").post("/v0/events?name=cars", rows).expect(202).text + "\n");
     drop(server);
     stderr.read_to_string(&mut log).unwrap();
     log
@@ -56,6 +56,19 @@ fn a_schema_holds_through_a_restart_and_a_backup_until_it_is_changed() {
         ],
     );
     assert_snapshot!(shown);
+}
+
+#[test]
+fn a_declared_time_goes_first_and_rows_must_have_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let rows = r#"{"at": 1, "sent": 2, "timestamp": 3} {"timestamp": 4}"#;
+    let mut shown = run(folder.path(), &["bucket create cars --append --time-column at"]);
+    serving(folder.path(), |send| {
+        shown += &send(rows);
+        shown += &run(folder.path(), &["bucket update cars --time-column sent"]);
+        shown += &send(rows);
+    });
+    assert_snapshot!(shown + &run(folder.path(), &["bucket show cars", "bucket export cars"]));
 }
 
 #[test]

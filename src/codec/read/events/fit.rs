@@ -66,6 +66,8 @@ pub(super) struct RowFitter<'a> {
     pub names: Interner,
     columns: Vec<BodyColumn>,
     times: EventTimes<'a>,
+    /// The column that the request or else the schema names as the time.
+    named_time: Option<&'a str>,
     /// The column that rows must have their time in, if they may not go without.
     required_time: Option<&'a str>,
     rows: usize,
@@ -73,9 +75,10 @@ pub(super) struct RowFitter<'a> {
 
 impl<'a> RowFitter<'a> {
     pub(super) fn new(schema: &'a EventSchema, rules: &'a EventRules<'a>) -> RowFitter<'a> {
-        let required_time = rules.time_column.or_else(|| rules.overwrites.then(|| time_column(schema)).flatten());
+        let named_time = rules.time_column.or_else(|| declared_time(schema));
+        let required_time = named_time.or_else(|| rules.overwrites.then(|| time_column(schema)).flatten());
         let (names, columns) = Default::default();
-        RowFitter { schema, rules, names, columns, times: EventTimes::new(), required_time, rows: 0 }
+        RowFitter { schema, rules, names, columns, times: EventTimes::new(), named_time, required_time, rows: 0 }
     }
 
     /// Whether the column is one of times, in the schema or by its name.
@@ -86,13 +89,13 @@ impl<'a> RowFitter<'a> {
     fn describe(&self, name: &str) -> BodyColumn {
         let role = self.schema.get(name).copied();
         let treatment = match (name, role) {
-            _ if self.rules.time_column == Some(name) => Treatment::Time { rank: 0 },
+            _ if self.named_time == Some(name) => Treatment::Time { rank: 0 },
             (MEASUREMENT, _) => Treatment::Measurement,
             (START | STOP, _) => Treatment::Ignore,
-            (_, None) if self.rules.time_column.is_none() && USUAL_TIMES.contains(&name) => {
+            (_, None) if self.named_time.is_none() && USUAL_TIMES.contains(&name) => {
                 Treatment::Time { rank: rank_of_time(name) }
             }
-            (_, Some(EventRole::Time)) => Treatment::Time { rank: rank_of_time(name) },
+            (_, Some(EventRole::Time | EventRole::DeclaredTime)) => Treatment::Time { rank: rank_of_time(name) },
             (_, Some(EventRole::TimeOfDay)) => Treatment::TimeOfDay,
             (_, Some(EventRole::Tag)) => Treatment::Tag,
             (_, Some(EventRole::Field(Some(ty)))) => Treatment::Field(ty),
@@ -154,7 +157,7 @@ impl<'a> RowFitter<'a> {
             }
         }
         if let Some(name) = self.required_time
-            && own_time.is_none_or(|(rank, ..)| rank > 0 && self.rules.time_column.is_some())
+            && own_time.is_none_or(|(rank, ..)| rank > 0 && self.named_time.is_some())
         {
             bail!("column \"{name}\": the row has no time");
         }
@@ -180,7 +183,7 @@ fn on_date(date: i64, clock: &str) -> Option<i64> {
     Some(Style::default().instants(date / DAY, clock)?.0)
 }
 
-/// The column that a request names has the rank 0.
+/// The column that is named as the time has the rank 0.
 fn rank_of_time(name: &str) -> usize {
     1 + USUAL_TIMES.iter().position(|usual| *usual == name).unwrap_or(USUAL_TIMES.len())
 }
@@ -188,5 +191,9 @@ fn rank_of_time(name: &str) -> usize {
 /// The column that a schema's rows usually have their time in.
 pub(crate) fn time_column(schema: &EventSchema) -> Option<&str> {
     let times = schema.iter().filter(|(_, role)| **role == EventRole::Time);
-    times.map(|(name, _)| name.as_str()).min_by_key(|name| rank_of_time(name))
+    declared_time(schema).or_else(|| times.map(|(name, _)| name.as_str()).min_by_key(|name| rank_of_time(name)))
+}
+
+fn declared_time(schema: &EventSchema) -> Option<&str> {
+    schema.iter().find(|(_, role)| **role == EventRole::DeclaredTime).map(|(name, _)| name.as_str())
 }

@@ -14,6 +14,8 @@ const MAX_NAME_BYTES: usize = 255;
 pub(crate) enum EventRole {
     /// The time of the event. If a row has several such columns, the others are stored as fields.
     Time,
+    /// The time of the event by a user's choice. It goes before the others, and rows must have it.
+    DeclaredTime,
     /// What completes a time that is only a date.
     TimeOfDay,
     Tag,
@@ -26,6 +28,7 @@ impl EventRole {
     pub(crate) fn name(self) -> &'static str {
         match self {
             EventRole::Time => "time",
+            EventRole::DeclaredTime => "declared time",
             EventRole::TimeOfDay => "time of day",
             EventRole::Tag => "tag",
             EventRole::Field(_) => "field",
@@ -34,7 +37,8 @@ impl EventRole {
 
     /// The role with that [name](EventRole::name), and with `ty` if it is a field.
     pub(crate) fn from_name(name: &str, ty: Option<Type>) -> Option<EventRole> {
-        let all = [EventRole::Time, EventRole::TimeOfDay, EventRole::Tag, EventRole::Field(ty)];
+        let all =
+            [EventRole::Time, EventRole::DeclaredTime, EventRole::TimeOfDay, EventRole::Tag, EventRole::Field(ty)];
         all.into_iter().find(|role| role.name() == name)
     }
 
