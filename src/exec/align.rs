@@ -132,7 +132,7 @@ impl Aligned {
     }
 
     /// The partitions of one input that lie in the common partitions `ids`.
-    fn members(&self, input: usize, ids: &[u32]) -> Vec<u32> {
+    pub(crate) fn members(&self, input: usize, ids: &[u32]) -> Vec<u32> {
         let Some(members) = &self.members else { return ids.to_vec() };
         let own = ids.iter().flat_map(|&id| members.of_input(members.lists.get(id as usize), input));
         own.map(|member| member - members.starts[input] as u32).collect()

@@ -194,7 +194,8 @@ fn detail(op: &Op) -> String {
             let method = ["", "right ", "left ", "full "][usize::from(join.outer[0]) * 2 + usize::from(join.outer[1])];
             let pair = |(left, right)| if left == right { format!("{left}") } else { format!("{left} = {right}") };
             let on: Vec<String> = join.on[0].iter().zip(&join.on[1]).map(pair).collect();
-            format!("{method}on [group key, {}] as {}", on.join(", "), join.combine.show(&["left", "right"]))
+            let asof = join.asof.map_or(String::new(), |asof| format!(" {asof}"));
+            format!("{method}on [group key, {}{asof}] as {}", on.join(", "), join.combine.show(&["left", "right"]))
         }
         Op::EquiJoin(join) => format!("on [{}]", join.on.join(", ")),
         Op::Pivot(pivot) => {

@@ -1,5 +1,6 @@
 //! The operator DAG. Nodes are immutable, and a sub-plan that is used twice is one shared node.
 
+mod asof;
 mod explain;
 mod layout;
 mod lookup;
@@ -24,6 +25,7 @@ use hashbrown::{HashMap, HashSet};
 use crate::diagnostic::{Error, ErrorKind, Result, Span};
 use crate::time::Interval;
 use crate::value::Opaque;
+pub(crate) use asof::{AsOf, Direction};
 pub(crate) use explain::{Measurement, Measurements, explain_dot, explain_text};
 pub(crate) use layout::Layout;
 pub(crate) use lookup::{LookupRows, lookup_rows};

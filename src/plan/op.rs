@@ -264,11 +264,21 @@ impl Reducer {
 pub(crate) struct Join {
     /// The columns to match, on the left and on the right.
     pub on: [Vec<Name>; 2],
+    /// If present, `on` is `_time`, and a left row meets the closest right row instead of all equal ones.
+    pub asof: Option<super::AsOf>,
     /// Whether the left, and the right, keep rows that have no partner.
     pub outer: [bool; 2],
     /// A record made from the left row (0) and the right row (1).
     pub combine: Arc<Expr>,
     pub key_equality: KeyEquality,
+}
+
+impl Join {
+    /// Whether the output has one side's `on` columns, and ascends by them.
+    pub(crate) fn keeps_order_of(&self, side: usize) -> bool {
+        let passed = self.combine.passes(side);
+        !self.outer[1 - side] && self.on[side].iter().all(|name| passed.contains(name))
+    }
 }
 
 /// Joins the rows that agree in some columns, whatever tables they are in.

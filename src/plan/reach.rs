@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Filter, Op, Projection, Transform, Window};
+use super::{AsOf, Filter, Join, Op, Projection, Transform, Window};
 use crate::expr::{Expr, RowOp, TimeMove};
 use crate::frame::{Name, Names, START, STOP, TIME};
 use crate::time::{DAY, Duration, HOUR, Zone};
@@ -17,6 +17,8 @@ enum RowScope<'a> {
     Row,
     /// Rows that agree in some columns: the first list names them in the first input, and the second in the others.
     Matching([&'a [Name]; 2]),
+    /// Rows whose times in some columns, named as for `Matching`, are a bounded distance apart.
+    Nearby([&'a [Name]; 2]),
     /// Any rows of a table.
     Table,
 }
@@ -36,7 +38,11 @@ impl Op {
             | Op::Unwindow(_)
             | Op::Union
             | Op::Yield(_) => RowScope::Row,
-            Op::MergeJoin(join) => RowScope::Matching([&join.on[0], &join.on[1]]),
+            Op::MergeJoin(join) => match join.asof {
+                None => RowScope::Matching([&join.on[0], &join.on[1]]),
+                Some(AsOf { tolerance: Some(_), .. }) => RowScope::Nearby([&join.on[0], &join.on[1]]),
+                Some(AsOf { tolerance: None, .. }) => RowScope::Table,
+            },
             Op::Limit(_)
             | Op::TopK { .. }
             | Op::Aggregate(_)
@@ -57,7 +63,7 @@ impl Op {
         let reaches_no_other_time = match self.row_scope() {
             RowScope::Row => true,
             RowScope::Matching(on) => on.into_iter().all(is_just_time),
-            RowScope::Table => false,
+            RowScope::Nearby(_) | RowScope::Table => false,
         };
         reaches_no_other_time && self.keeps_time_order()
     }
@@ -69,7 +75,7 @@ impl Op {
                 self.passes_in_order().is_some_and(|passed| passed.contains(TIME))
             }
             Op::Sort(sort) => is_just_time(&sort.columns) && !sort.descending,
-            Op::MergeJoin(join) => (0..2).any(|side| !join.outer[1 - side] && join.combine.passes(side).contains(TIME)),
+            Op::MergeJoin(join) => (0..2).any(|side| join.keeps_order_of(side)),
             _ => false,
         }
     }
@@ -138,7 +144,7 @@ impl TimeReach {
         let mut reach = TimeReach::where_inputs_meet(op, inputs)?;
         let (is_bounded, matched) = match op.row_scope() {
             RowScope::Row => (true, Vec::new()),
-            RowScope::Matching(on) => {
+            RowScope::Matching(on) | RowScope::Nearby(on) => {
                 let matched = matched_times(on, inputs);
                 (!matched.is_empty(), matched)
             }
@@ -195,7 +201,7 @@ impl TimeReach {
                 }
             }
             Op::Map(record) => self.follow_record(record, inputs),
-            Op::MergeJoin(join) => self.follow_join(&join.combine, &join.on, inputs),
+            Op::MergeJoin(join) => self.follow_join(join, inputs),
             Op::Window(window) => self.follow_window(window),
             Op::Unwindow(unwindow) => {
                 self.copy(inputs[0], &unwindow.time_source, &unwindow.time_target);
@@ -233,11 +239,34 @@ impl TimeReach {
     }
 
     /// A joined row needs the input of both partners, whichever of them its times come from.
-    fn follow_join(&mut self, combine: &Expr, on: &[Vec<Name>; 2], inputs: &[&TimeReach]) {
-        self.follow_record(combine, inputs);
-        let partners = inputs.iter().zip(on).flat_map(|(input, on)| on.iter().filter_map(|name| input.column(name)));
+    fn follow_join(&mut self, join: &Join, inputs: &[&TimeReach]) {
+        let sides = || inputs.iter().zip(&join.on).enumerate();
+        // From a time that is not matched on, the way leads to its row's points, to the matched time, and on to the
+        // partner's points.
+        let reads_unmatched_time = sides().any(|(side, (input, on))| {
+            let read = join.combine.reads(side);
+            input.columns.keys().any(|name| read.contains(name) && !on.contains(name) && !self.keyed.contains(name))
+        });
+        self.distance = self.distance.saturating_mul(if reads_unmatched_time { 3 } else { 1 });
+        self.follow_record(&join.combine, inputs);
+        let partners = sides().flat_map(|(_, (input, on))| on.iter().filter_map(|name| input.column(name)));
         let behind = partners.map(|column| column.behind).max().unwrap_or(0);
         self.columns.values_mut().for_each(|column| column.behind = column.behind.max(behind));
+        if let Some(asof) = join.asof.filter(|asof| asof.tolerance.is_some()) {
+            let read = join.combine.reads(1);
+            self.follow_search(asof, inputs[1].columns.keys().any(|name| read.contains(name)));
+        }
+    }
+
+    /// A row of an as-of join needs all the right rows that it chose among. A time from the right may lie anywhere
+    /// among those.
+    fn follow_search(&mut self, asof: AsOf, reads_right_time: bool) {
+        let [before, after] = asof.limits().map(|limit| limit as i64);
+        let searched = before.saturating_add(after);
+        let (distance, behind) = if reads_right_time { (searched, searched) } else { (before.max(after), before) };
+        self.distance = self.distance.saturating_add(distance);
+        self.widest = self.widest.saturating_add(searched);
+        self.columns.values_mut().for_each(|column| *column = column.moved(behind));
     }
 
     fn follow_window(&mut self, window: &Window) {

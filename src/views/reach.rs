@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use crate::diagnostic::{Error, Result, invalid};
 use crate::frame::{FIELD, Names, TIME};
-use crate::plan::{Filter, NodeId, Op, Plan, TimeReach, Window, id, topological};
+use crate::plan::{AsOf, Filter, Join, NodeId, Op, Plan, TimeReach, Window, id, topological};
 use crate::time::Duration;
 
 /// How far, in time and across series, one point of a source can change a view's rows.
@@ -80,7 +80,7 @@ fn check_step(node: &Plan, inputs: &[&TimeReach], stamped_at_end: &dyn Fn(&str) 
             if let Op::Window(window) = op {
                 check_window(window, inputs[0])?;
             }
-            TimeReach::after(op, inputs).ok_or_else(|| unbounded(function))
+            TimeReach::after(op, inputs).ok_or_else(|| unbounded(op, function))
         }
     }
 }
@@ -99,7 +99,14 @@ fn check_window(window: &Window, input: &TimeReach) -> Result<()> {
     Err(error.help(format!("give `aggregateWindow` in {source} `timeSrc: \"_start\"`")))
 }
 
-fn unbounded(function: &str) -> Error {
+fn unbounded(op: &Op, function: &str) -> Error {
+    if let Op::MergeJoin(Join { asof: Some(AsOf { tolerance: None, .. }), .. }) = op {
+        return invalid!(
+            "without a tolerance, one late point could change any amount of an as-of join, so a view cannot keep it \
+             up to date"
+        )
+        .help("say how far apart partners may be, as in `tolerance: 5m`");
+    }
     invalid!("one late point could change any amount of what `{function}` gives, so a view cannot keep it up to date").help(
         "use it inside `aggregateWindow`, after `window` or `group(columns: [\"_time\"])`, or on reading; or use a task",
     )

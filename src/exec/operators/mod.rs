@@ -9,6 +9,7 @@ mod group_ids;
 mod join;
 mod limit;
 mod map;
+mod match_counts;
 mod matching;
 mod pivot;
 mod project;
@@ -54,7 +55,7 @@ pub(crate) fn operator_for(op: &Op) -> Arc<dyn Operator> {
         Op::Union => Arc::new(union::Union),
         Op::MergeJoin(join) => Arc::new(join::MergeJoin::new(join)),
         Op::Write(write) => Arc::new(write),
-        Op::EquiJoin(join) => Arc::new(join),
+        Op::EquiJoin(join) => Arc::new(equi_join::EquiJoinOperator::new(join)),
         Op::Pivot(pivot) => Arc::new(pivot::PivotOperator::new(pivot)),
         Op::Custom(transform) => transform,
     }

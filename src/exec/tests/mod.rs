@@ -1,5 +1,6 @@
 //! The operators that the planner knows.
 
+mod asof;
 mod join;
 mod kernels;
 mod spilling;

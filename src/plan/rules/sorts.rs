@@ -76,8 +76,7 @@ impl KnownOrder {
             }
             Op::MergeJoin(join) => {
                 let sorted = inputs.iter().zip(&join.on).all(|(input, on)| input.order.starts_with(on));
-                let carried = |side: usize| join.on[side].iter().all(|name| join.combine.passes(side).contains(name));
-                if let Some(side) = (0..2).find(|&side| sorted && !join.outer[1 - side] && carried(side)) {
+                if let Some(side) = (0..2).find(|&side| sorted && join.keeps_order_of(side)) {
                     facts.order = join.on[side].clone();
                 }
             }

@@ -1,5 +1,6 @@
 //! The `join` package. Only tables with equal group keys meet, in the executor's merge join.
 
+mod asof;
 mod lookup;
 
 use crate::diagnostic::{Result, bail, invalid};
@@ -10,7 +11,7 @@ use crate::frame::{KeyEquality, Name, TIME};
 use crate::plan::{Join, Node, Op, Plan, lookup_rows};
 use crate::value::Value;
 
-pub(crate) static PACKAGES: &[&Package] = &[&PACKAGE];
+pub(crate) static PACKAGES: &[&Package] = &[&PACKAGE, &asof::PACKAGE];
 
 static PACKAGE: Package = Package::new("join", "Inner and outer joins of tables with equal group keys.", builtins, "");
 
@@ -78,7 +79,12 @@ fn unusable() -> crate::Error {
 }
 
 fn join(call: &Call, on: [Vec<Name>; 2], outer: [bool; 2]) -> Result<Value> {
-    let join = Join { on, outer, combine: call.row_function("as", SIDES)?, key_equality: KeyEquality::Strict };
+    let combine = call.row_function("as", SIDES)?;
+    merge_join(call, Join { on, asof: None, outer, combine, key_equality: KeyEquality::Strict })
+}
+
+/// Joins the arguments `left` and `right`.
+fn merge_join(call: &Call, join: Join) -> Result<Value> {
     let mut sides: Vec<Plan> = vec![call.input()?, call.get("right")?];
     let keyed = match [&sides[0], &sides[1]].map(|side| lookup_rows(side).is_some()) {
         [false, true] => 0,

@@ -29,6 +29,7 @@ pub(crate) const TIME_JOIN: &str = "(left: stream[A], right: stream[B], fn: (lef
 
 pub(crate) fn time_join(call: &Call, key_equality: KeyEquality) -> Result<Value> {
     let combine = call.row_function("fn", &["left", "right"])?;
-    let join = Join { on: [vec![TIME.into()], vec![TIME.into()]], outer: [false; 2], combine, key_equality };
+    let join =
+        Join { on: [vec![TIME.into()], vec![TIME.into()]], asof: None, outer: [false; 2], combine, key_equality };
     call.node(Op::MergeJoin(join), vec![call.get("left")?, call.get("right")?])
 }

@@ -1,5 +1,6 @@
 //! Views.
 
+mod asof;
 mod background;
 mod promise;
 mod retention;
@@ -18,7 +19,7 @@ use crate::time::{self, DAY, HOUR};
 use crate::views::{self, View};
 
 const HEAD: &str = r#"import "date"
-import "join"
+import "join" import "millrace/asof"
 import "timezone"
 read = (bucket) => from(bucket) |> range(start: v.timeRangeStart, stop: v.timeRangeStop)
 "#;

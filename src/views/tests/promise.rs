@@ -42,7 +42,7 @@ fn definitions() -> Vec<(&'static str, String, String)> {
 }
 
 /// The points that a result amounts to, inside `range`.
-fn points(engine: &Engine, query: &str, range: Interval) -> Vec<String> {
+pub(super) fn points(engine: &Engine, query: &str, range: Interval) -> Vec<String> {
     let mut session = engine.session();
     let all_time = [("timeRangeStart", Value::Time(-1000 * SECOND)), ("timeRangeStop", Value::Time(1000 * SECOND))];
     session.define("v", Record::from_iter(all_time).into());

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 
+use super::asof;
 use crate::context::Context;
 use crate::diagnostic::{Result, invalid};
+use crate::exec::operators::match_counts::MatchCounts;
 use crate::exec::operators::matching::{MatchKeys, always_rises, look_up, merge, rank_both};
 use crate::expr::Rows;
 use crate::frame::{
-    Array, Cell, Column, Frame, KeyEquality, Names, Ranks, Role, START, STOP, TableRef, coalesce, merge_equal_keys,
-    tables_of,
+    Array, Cell, Column, Frame, KeyEquality, NO_ROW, Names, Ranks, Role, START, STOP, TableRef, coalesce,
+    merge_equal_keys, tables_of,
 };
 use crate::plan::Join;
 
@@ -23,6 +25,7 @@ pub(crate) fn join(
     inputs: [&Vec<Frame>; 2],
     samples: &[Vec<Frame>; 2],
     spec: &Join,
+    counts: &MatchCounts,
     context: &Context,
 ) -> Result<Vec<Frame>> {
     let mut pairings = pair_tables(inputs, spec);
@@ -42,7 +45,15 @@ pub(crate) fn join(
             (None, Some(right)) => [stand_in(&right, 0, samples, spec), right],
             (None, None) => return Ok(None),
         };
-        let matched = match_rows(sides, spec, context)?;
+        let rows = sides.each_ref().map(Frame::rows);
+        let (matched, pairs) = match spec.asof {
+            Some(asof) => asof::match_rows(sides, asof, spec.outer[0], &spec.combine)?,
+            None => match_rows(sides, spec, context)?,
+        };
+        if frames.iter().all(Option::is_some) {
+            counts.add(rows, pairs);
+        }
+        let matched = matched.map(|side| side.without_empty_tables());
         (matched[0].tables() > 0).then(|| combine(&matched, spec, context)).transpose()
     })?;
     let joined = joined.into_iter().flatten().collect();
@@ -107,13 +118,13 @@ fn match_keys(sides: &[Frame; 2], spec: &Join) -> Result<[MatchKeys; 2]> {
     Ok([MatchKeys { values: left, nulls: nulls(0) }, MatchKeys { values: right, nulls: nulls(1) }])
 }
 
-/// Both sides rearranged so that row `i` of one is the partner of row `i` of the other.
-fn match_rows(sides: [Frame; 2], spec: &Join, context: &Context) -> Result<[Frame; 2]> {
+/// Both sides rearranged so that row `i` of one is the partner of row `i` of the other, and how many pairs matched.
+fn match_rows(sides: [Frame; 2], spec: &Join, context: &Context) -> Result<([Frame; 2], usize)> {
     let keys = match_keys(&sides, spec)?;
     let has_nulls = keys.iter().any(|keys| keys.nulls.is_some());
     let is_lookup = !has_nulls && sides[1].ranges().all(|rows| always_rises(&keys[1].values[rows]));
     if is_lookup && sides[0].offsets() == sides[1].offsets() && keys[0].values == keys[1].values {
-        return Ok(sides.map(|side| side.without_empty_tables()));
+        return Ok((sides, keys[0].values.len()));
     }
     let is_lookup = is_lookup && !spec.outer[1];
     let mut rows = [0, 1].map(|_| Vec::with_capacity(sides[0].rows()));
@@ -130,7 +141,9 @@ fn match_rows(sides: [Frame; 2], spec: &Join, context: &Context) -> Result<[Fram
         true => sides[0].clone(),
         false => sides[side].take_rows(&rows[side], &offsets[..]),
     };
-    Ok([0, 1].map(|side| rearranged(side).without_empty_tables()))
+    let gaps = |side: usize| rows[side].iter().filter(|&&row| row == NO_ROW).count();
+    let unmatched: usize = (0..2).filter(|side| spec.outer[1 - side]).map(gaps).sum();
+    Ok(([0, 1].map(rearranged), rows[0].len() - unmatched))
 }
 
 fn combine([left, right]: &[Frame; 2], spec: &Join, context: &Context) -> Result<Frame> {

@@ -1,33 +1,31 @@
-//! Explains a join of two non-empty streams that matched nothing.
+//! Explains a join of two non-empty streams that matched nothing, or a join on time that matched hardly anything.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use crate::context::Context;
 use crate::diagnostic::{Error, Result, Span, invalid};
+use crate::exec::operators::match_counts::{MatchCounts, SUGGEST_ASOF};
 use crate::exec::stream::{Cuts, Reader, Stream};
-use crate::frame::{Chunks, Frame, KeyEquality, Name, Ranks, TIME, TableOrder};
-use crate::plan::{Join, Plan};
-use crate::time::Interval;
+use crate::frame::{Chunks, Frame, KeyEquality, Ranks, TIME, TableOrder};
+use crate::plan::{AsOf, Direction, Join, Plan};
+use crate::time::{Duration, Interval};
 
-/// Notes whether a join has been read to its end without giving a row.
+/// Notes whether a join has been read to its end, when what it matched tells whether it does what was meant.
 pub(crate) struct Watch {
     inputs: Vec<Stream>,
-    on: Vec<Name>,
-    key_equality: KeyEquality,
+    join: Join,
     span: Span,
     unread: AtomicIsize,
-    matched: AtomicBool,
 }
 
 impl Watch {
-    /// Outer joins need no watching, and neither do those that the user did not write.
+    /// Joins that the user did not write need no watching.
     pub(crate) fn new(plan: &Plan, join: &Join, inputs: &[Stream]) -> Option<Arc<Watch>> {
-        let (on, span, inputs) = (join.on[0].clone(), plan.site.span, inputs.to_vec());
-        let watch =
-            Watch { inputs, on, key_equality: join.key_equality, span, unread: 0.into(), matched: false.into() };
-        (join.outer == [false; 2] && span.is_visible()).then(|| Arc::new(watch))
+        let span = plan.site.span;
+        span.is_visible()
+            .then(|| Arc::new(Watch { inputs: inputs.to_vec(), join: join.clone(), span, unread: 0.into() }))
     }
 
     /// The same stream, which tells this watch what it gives.
@@ -36,19 +34,33 @@ impl Watch {
         Stream { reader: Arc::new(WatchedReader { reader: joined.reader.clone(), watch: self }), ..joined }
     }
 
-    fn saw(&self, partitions: usize, has_rows: bool) {
+    fn saw(&self, partitions: usize) {
         self.unread.fetch_sub(partitions as isize, Relaxed);
-        self.matched.fetch_or(has_rows, Relaxed);
     }
 
-    /// Warns if the join matched nothing.
-    pub(crate) fn report(&self, context: &Context) {
-        if !self.matched.load(Relaxed)
-            && self.unread.load(Relaxed) <= 0
-            && let Ok(Some(warning)) = self.explain()
-        {
-            context.warn(warning.at(self.span).label("this join gives no rows"));
+    /// Warns if the join matched nothing, or hardly anything.
+    pub(crate) fn report(&self, counts: &MatchCounts, context: &Context) {
+        if self.unread.load(Relaxed) > 0 {
+            return;
         }
+        let is_inner = self.join.outer == [false; 2];
+        // An outer join on equal values may well be meant to find the rows without a partner.
+        let warning = if counts.pairs() == 0 && (is_inner || self.join.asof.is_some()) {
+            let label = if is_inner { "this join gives no rows" } else { "no row finds a partner" };
+            self.explain().ok().flatten().map(|warning| warning.at(self.span).label(label))
+        } else {
+            counts.few_matches().filter(|_| self.could_be_asof()).map(|it| it.at(self.span))
+        };
+        warning.into_iter().for_each(|warning| context.warn(warning));
+    }
+
+    fn is_on_time(&self) -> bool {
+        self.join.on[0].iter().any(|name| &**name == TIME)
+    }
+
+    /// Whether an as-of join may be what was meant. PromQL's joins are on a grid of steps, which both sides share.
+    fn could_be_asof(&self) -> bool {
+        self.is_on_time() && self.join.asof.is_none() && self.join.key_equality == KeyEquality::Strict
     }
 
     fn explain(&self) -> Result<Option<Error>> {
@@ -61,11 +73,14 @@ impl Watch {
             ranks.buckets().iter().any(|it| (it[0] as usize) < split && it[it.len() - 1] as usize >= split)
         };
         let nothing = |cause: String| invalid!("the join matched nothing: {cause}");
-        if overlap(Ranks::of_keys(left.iter().chain(&right), self.key_equality)) {
-            return Ok(Some(match self.on.iter().any(|name| &**name == TIME) {
-                true => nothing("tables with equal keys exist, but their times never coincide".into())
+        if overlap(Ranks::of_keys(left.iter().chain(&right), self.join.key_equality)) {
+            let equal_keys = |but: &str| nothing(format!("tables with equal keys exist, but {but}"));
+            return Ok(Some(match self.join.asof {
+                Some(asof) => equal_keys(&format!("no right row is {} a left one", describe_search(asof))),
+                None if self.could_be_asof() => equal_keys("their times never coincide").help(SUGGEST_ASOF),
+                None if self.is_on_time() => equal_keys("their times never coincide")
                     .help("align the times of both sides first, with `truncateTimeColumn` or `aggregateWindow`"),
-                false => nothing(format!("tables with equal keys exist, but never agree on {}", self.on.join(", "))),
+                None => equal_keys(&format!("never agree on {}", self.join.on[0].join(", "))),
             }));
         }
         let names =
@@ -76,7 +91,7 @@ impl Watch {
         for name in on_left.union(&on_right) {
             let all = left.iter().chain(&right);
             let parts: Vec<_> = all.map(|frame| (frame.key(name).map(|key| &key.array), frame.tables())).collect();
-            if overlap(Ranks::of_parts(&parts, self.key_equality)) {
+            if overlap(Ranks::of_parts(&parts, self.join.key_equality)) {
                 continue;
             }
             let example = |side: &[Frame]| side.iter().find_map(|it| Some(it.key(name)?.array.cell(0).to_string()));
@@ -103,6 +118,19 @@ impl Watch {
     }
 }
 
+/// Where an as-of join looks, as in "within 5s before".
+fn describe_search(asof: AsOf) -> String {
+    let tolerance = asof.tolerance.map(Duration::from_nanos);
+    match (asof.direction, tolerance) {
+        (Direction::Backward, None) => "at or before".into(),
+        (Direction::Forward, None) => "at or after".into(),
+        (Direction::Nearest, None) => "at any time from".into(),
+        (Direction::Backward, Some(tolerance)) => format!("within {tolerance} before"),
+        (Direction::Forward, Some(tolerance)) => format!("within {tolerance} after"),
+        (Direction::Nearest, Some(tolerance)) => format!("within {tolerance} of"),
+    }
+}
+
 /// The keys of the tables that have rows. That of a long table may be repeated.
 fn keys_with_rows(stream: &Stream) -> Result<Vec<Frame>> {
     let mut keys = Vec::new();
@@ -119,14 +147,14 @@ struct WatchedReader {
 
 impl Reader for WatchedReader {
     fn read(&self, ids: &[u32], range: Interval) -> Result<Vec<Frame>> {
-        self.reader.read(ids, range).inspect(|frames| self.watch.saw(ids.len(), !frames.is_empty()))
+        self.reader.read(ids, range).inspect(|_| self.watch.saw(ids.len()))
     }
 
     fn chunks(&self, id: u32) -> Option<Chunks> {
         let (mut chunks, watch) = (self.reader.chunks(id)?, self.watch.clone());
         let watched = std::iter::from_fn(move || {
             let chunk = chunks.next();
-            watch.saw(usize::from(chunk.is_none()), chunk.is_some());
+            watch.saw(usize::from(chunk.is_none()));
             chunk
         });
         Some(Box::new(watched.fuse()))

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
+use super::JoinInputs;
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::exec::operators::rounds::Tie;
 use crate::frame::{Chunks, Frame, Spool, chain_chunks, collect_chunks};
 use crate::plan::Join;
-
-/// The inputs of calls of the in-memory join, in the order of their output.
-pub(crate) type JoinInputs = Box<dyn Iterator<Item = Result<Vec<Vec<Frame>>>> + Send>;
 
 /// Calls that together join `left` and `right`, each with about a chunk of output.
 pub(crate) fn nested_loop(left: &Tie, right: &Tie, spec: &Join, context: &Context) -> Result<JoinInputs> {

@@ -31,7 +31,9 @@ pub(super) fn scans_of(plan: &Plan) -> Option<Vec<&Scan>> {
             Op::Filter(filter) => !filter.keep_empty,
             Op::Project(_) | Op::Map(_) => true,
             Op::Sort(sort) => !sort.descending && is_time(&sort.columns),
-            Op::MergeJoin(join) => join.outer == [false; 2] && join.on.iter().all(|on| is_time(on)),
+            Op::MergeJoin(join) => {
+                join.asof.is_none() && join.outer == [false; 2] && join.on.iter().all(|on| is_time(on))
+            }
             Op::Pivot(Pivot { row_key, column_key, value }) => {
                 is_time(row_key) && matches!(&column_key[..], [only] if &**only == FIELD) && &**value == VALUE
             }

@@ -38,7 +38,7 @@ fn explained(append: bool, pipelines: &[&str]) -> String {
     engine.mount("b", provider(Unreachable { append }));
     let explain = |pipeline: &&str| {
         let script = format!(
-            r#"import "join" import "math"
+            r#"import "join" import "math" import "millrace/asof"
             all = () => from(bucket: "b") |> range(start: 0, stop: 1)
             one = (f) => all() |> filter(fn: (r) => r._field == f)
             side = (f) => one(f) |> drop(columns: ["_field"])
@@ -95,6 +95,13 @@ fn steps_become_relations() {
 fn rows_with_equal_times_keep_their_order() {
     let pipelines = [r#"one(f: "a") |> max()"#, "joined()", r#"pivoted() |> filter(fn: (r) => r.a > r.b)"#];
     assert_snapshot!(explained(true, &pipelines));
+}
+
+#[test]
+fn an_as_of_join_is_not_taken_for_an_exact_one() {
+    let join = r#"asof.join(left: side(f: "a"), right: side(f: "b"), as: (l, r) => ({l with _value: r._value}))"#;
+    let plan = explained(false, &[&format!("{join} |> sum()")]);
+    assert!(!plan.contains("Remote") && plan.matches("Scan").count() == 2, "{plan}");
 }
 
 #[test]
