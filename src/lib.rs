@@ -41,6 +41,7 @@ pub mod engine;
 mod tokens;
 mod views;
 mod tasks;
+mod pipes;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "cli")]

@@ -23,7 +23,7 @@ done
 URL=$(sed -n 's/^listening on //p' "$work/log")
 TOKEN=$(cat "$work/data/token")
 READ_TOKEN=$(cat "$work/data/read-token")
-export URL TOKEN READ_TOKEN
+export URL TOKEN READ_TOKEN DATA="$work/data"
 
 failed=0
 python tests/clients/influxdb_python.py || failed=1
@@ -32,6 +32,7 @@ NODE_PATH="$TOOLS/js/node_modules" node --test-reporter=spec tests/clients/influ
 "$TOOLS/go/client.test" -test.v || failed=1
 python tests/clients/prometheus_tools.py || failed=1
 python tests/clients/scoped_tokens.py || failed=1
+python tests/clients/data_frames.py || failed=1
 
 python tests/clients/view_crashes.py || failed=1
 python tests/clients/neighbours.py || failed=1

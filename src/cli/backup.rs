@@ -10,7 +10,7 @@ use crate::engine::Session;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum BackupCommand {
-    /// Copy the store, with its views, tasks and tokens, to one file, even while it is in use
+    /// Copy the store, with its views, tasks, pipes and tokens, to one file, even while it is in use
     #[command(after_help = "Example:\n  millrace backup /backups/monday.backup")]
     Backup {
         file: PathBuf,

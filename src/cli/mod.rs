@@ -10,12 +10,14 @@ mod options;
 mod output;
 mod params;
 mod parse;
+mod pipe;
 mod progress;
 mod promql;
 mod repl;
 mod schema;
 mod script;
 mod serve;
+mod show;
 mod source_tools;
 mod store;
 mod task;
@@ -74,6 +76,8 @@ enum Command {
     #[command(flatten)]
     Task(task::TaskCommand),
     #[command(flatten)]
+    Pipe(pipe::PipeCommand),
+    #[command(flatten)]
     Token(token::TokenCommand),
     #[command(flatten)]
     Serve(serve::ServeCommand),
@@ -111,6 +115,7 @@ fn execute(command: Option<Command>, options: &Options, session: &mut Session) -
         Command::Backup(command) => command.run(session),
         Command::View(command) => command.run(options, session),
         Command::Task(command) => command.run(options, session),
+        Command::Pipe(command) => command.run(options, session),
         Command::Token(command) => command.run(options, session),
         Command::Serve(command) => command.run(options, session),
         Command::Completions { shell } => {

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::show::print_script;
 use super::{Options, failed, read_script, terminal, usage};
 use crate::diagnostic::Result;
 use crate::engine::Session;
 use crate::frame::{Builder, Cell, Column, Frame, Type};
-use crate::tasks::{self, RunStatus, Task, TaskRunner};
+use crate::tasks::{self, RunStatus, Task, TaskChanges, TaskRunner};
 use crate::time::{self, Interval};
 
 #[derive(clap::Subcommand)]
@@ -27,6 +28,12 @@ pub(crate) enum TaskAction {
     },
     /// Show each task, its next slot and how its last run went
     List,
+    /// Print a task's schedule, state and script
+    Show { name: String },
+    /// Stop running a task's slots
+    Pause { name: String },
+    /// Go on from the next slot. Those of the pause are skipped, unless you backfill them
+    Resume { name: String },
     /// Run the slots that are due, as `serve` does. Suits cron
     RunDue,
     /// Run the slots after --start, up to and including --end
@@ -46,11 +53,12 @@ impl TaskCommand {
             TaskAction::Create { file, replace } => {
                 session.folder = std::path::absolute(&file)?.parent().map(PathBuf::from);
                 let task = tasks::install(session, &file.display().to_string(), read_script(&file)?, replace)?;
-                let next =
-                    task.due.map_or("it has no slot to come".into(), |due| format!("next run {}", time::format(due)));
-                terminal::say(&format!("stored the task {:?}: {next}\n", task.name));
+                terminal::say(&format!("stored the task {:?}: {}\n", task.name, outlook(&task)));
                 Ok(())
             }
+            TaskAction::Show { name } => show(options, &find(&name)?),
+            TaskAction::Pause { name } => set_active(session, &find(&name)?, false),
+            TaskAction::Resume { name } => set_active(session, &find(&name)?, true),
             TaskAction::List => {
                 let (tasks, damaged) = tasks::list(&engine)?;
                 list(options, session, &tasks).and(crate::Error::gather(damaged))
@@ -100,11 +108,43 @@ impl TaskCommand {
     }
 }
 
+/// When the task runs next, in words.
+fn outlook(task: &Task) -> String {
+    match task.due {
+        Some(due) => format!("next run {}", time::format(due)),
+        None if task.active => "it has no slot to come".into(),
+        None => "it is paused".into(),
+    }
+}
+
+fn set_active(session: &mut Session, task: &Task, active: bool) -> Result<()> {
+    let changes = TaskChanges { active: Some(active), ..TaskChanges::default() };
+    let task = tasks::update(session, &task.id, &task.name, changes)?;
+    terminal::say(&format!("the task {:?}: {}\n", task.name, outlook(&task)));
+    Ok(())
+}
+
+fn schedule(task: &Task) -> Result<Option<String>> {
+    let options = task.options()?;
+    Ok(options.every.map(|every| format!("every {every}")).or(options.cron))
+}
+
+fn show(options: &Options, task: &Task) -> Result<()> {
+    let facts = [
+        ("task", Some(task.name.clone())),
+        ("id", Some(task.id.clone())),
+        ("description", Some(task.description.clone()).filter(|text| !text.is_empty())),
+        ("status", Some(if task.active { "active" } else { "paused" }.into())),
+        ("schedule", schedule(task)?),
+        ("done up to", Some(time::format(task.position))),
+        ("next run", task.due.map(time::format)),
+        ("last run", task.last_run.as_ref().map(ToString::to_string)),
+    ];
+    let facts: Vec<_> = facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+    print_script(options, &facts, &task.flux)
+}
+
 fn list(options: &Options, session: &Session, tasks: &[Task]) -> Result<()> {
-    let schedule = |task: &Task| {
-        let options = task.options()?;
-        Ok(options.every.map(|every| format!("every {every}")).or(options.cron))
-    };
     let schedules = tasks.iter().map(schedule).collect::<Result<Vec<_>>>()?;
     let columns = vec![
         column("name", Type::Str, tasks, |task| Some(Cell::Str(&task.name))),

@@ -12,6 +12,7 @@ use crate::tokens::{self, AccessToken, TokenChanges};
 const EXAMPLES: &str = "Examples:
   millrace token create agents --write metrics
   millrace token create grafana --read metrics --read logs
+  millrace token create website --pipe top_pages
   millrace token create agents --write metrics --stdin < old-secret";
 
 /// More than any secret, so that a file given by mistake is refused without being read to its end.
@@ -40,13 +41,16 @@ pub(crate) struct NewToken {
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: String,
     /// Let it read this bucket or view
-    #[arg(long, value_name = "BUCKET", required_unless_present_any = ["write", "all"])]
+    #[arg(long, value_name = "BUCKET", required_unless_present_any = ["write", "pipe", "all"])]
     read: Vec<String>,
     /// Let it write and delete points in this bucket, which need not exist yet
     #[arg(long, value_name = "BUCKET")]
     write: Vec<String>,
+    /// Let it run this pipe, even if it may not read the pipe's buckets
+    #[arg(long, value_name = "PIPE")]
+    pipe: Vec<String>,
     /// Let it use and manage all buckets, tasks and tokens
-    #[arg(long, conflicts_with_all = ["read", "write"])]
+    #[arg(long, conflicts_with_all = ["read", "write", "pipe"])]
     all: bool,
     /// Adopt the secret on standard input instead of generating one, and print nothing
     #[arg(long)]
@@ -75,7 +79,7 @@ impl NewToken {
         }
         let reading = self.read.iter().map(|bucket| Right::to_bucket(TokenAction::Read, bucket));
         let writing = self.write.iter().map(|bucket| Right::to_bucket(TokenAction::Write, bucket));
-        TokenScope::of(reading.chain(writing))
+        TokenScope::of(reading.chain(writing).chain(self.pipe.iter().map(|pipe| Right::to_pipe(pipe))))
     }
 
     fn create(self, options: &Options, engine: &Engine) -> Result<()> {

@@ -56,13 +56,15 @@ pub(crate) enum ResourceKind {
     #[serde(rename = "authorizations")]
     Tokens,
     Secrets,
+    /// Named queries, which can only be read. The right to read all buckets includes them.
+    Pipes,
     /// A kind that this version does not have, such as InfluxDB's dashboards. A right to it opens nothing.
     #[serde(untagged)]
     Other(String),
 }
 
 impl ResourceKind {
-    /// The kinds that this version has.
+    /// The kinds whose rights add up to all that this version has.
     const SERVED: [ResourceKind; 4] =
         [ResourceKind::Buckets, ResourceKind::Tasks, ResourceKind::Tokens, ResourceKind::Secrets];
 }
@@ -76,6 +78,11 @@ impl Right {
     /// The right to one bucket.
     pub(crate) fn to_bucket(action: TokenAction, name: &str) -> Right {
         Right { action, kind: ResourceKind::Buckets, name: Some(name.into()) }
+    }
+
+    /// The right to run one pipe.
+    pub(crate) fn to_pipe(name: &str) -> Right {
+        Right { action: TokenAction::Read, kind: ResourceKind::Pipes, name: Some(name.into()) }
     }
 
     /// Whether it bears on what a script can do.
@@ -96,11 +103,13 @@ impl fmt::Display for Right {
             ResourceKind::Tasks => "tasks",
             ResourceKind::Tokens => "tokens",
             ResourceKind::Secrets => "secrets",
+            ResourceKind::Pipes => "pipes",
             ResourceKind::Other(word) => word,
         };
         match &self.name {
             None => write!(f, "{action} all {kind}"),
             Some(name) if self.kind == ResourceKind::Buckets => write!(f, "{action} \"{name}\""),
+            Some(name) if self.kind == ResourceKind::Pipes => write!(f, "{action} the pipe \"{name}\""),
             Some(name) => write!(f, "{action} \"{name}\" of {kind}"),
         }
     }
@@ -127,7 +136,9 @@ impl TokenScope {
         match self {
             TokenScope::All => true,
             TokenScope::Only(rights) => {
-                rights.contains(wanted) || rights.contains(&Right::to_all(wanted.action, wanted.kind.clone()))
+                let has_all = |kind| rights.contains(&Right::to_all(wanted.action, kind));
+                let runs_pipe = wanted.kind == ResourceKind::Pipes && wanted.action == TokenAction::Read;
+                rights.contains(wanted) || has_all(wanted.kind.clone()) || runs_pipe && has_all(ResourceKind::Buckets)
             }
         }
     }

@@ -117,9 +117,13 @@ impl Session {
 
     /// Checks a script, and gives what running it may do, whichever branches it takes. None of it is run.
     pub(crate) fn effects(&mut self, name: &str, script: &str) -> Result<Effects> {
+        with_deep_stack(|| self.effects_of_syntax(&self.parse(name, script)?))
+    }
+
+    /// As [`Session::effects`], for a script that has been parsed.
+    pub(crate) fn effects_of_syntax(&self, file: &ast::File) -> Result<Effects> {
         with_deep_stack(|| {
-            let file = self.parse(name, script)?;
-            let checked = self.check_syntax(&file, &self.new_context())?;
+            let checked = self.check_syntax(file, &self.new_context())?;
             self.evaluator.effects_of_script(&checked.packages, &checked.file)
         })
     }

@@ -22,6 +22,7 @@ use super::work::{Gate, blocking};
 use super::{Limits, LogLevel, ServerState};
 use crate::diagnostic::{Error, Result, bail};
 use crate::engine::{Caller, Catalog, Engine, ResourceKind, Right, Session, TokenAction, TokenScope};
+use crate::pipes::TOKEN_PARAMETER;
 use crate::tokens::{self, REDACTED, TokenCache};
 
 const LOOK_UPS_AT_ONCE: usize = 4;
@@ -116,6 +117,9 @@ fn offered_secrets(request: &Request) -> Vec<Vec<u8>> {
     }
     if is_version_1 {
         offered.extend(Parameters::of(request.uri()).get("p").map(|secret| secret.as_bytes().to_vec()));
+    }
+    if request.uri().path().starts_with(super::pipes::PATH) {
+        offered.extend(Parameters::of(request.uri()).get(TOKEN_PARAMETER).map(|secret| secret.as_bytes().to_vec()));
     }
     offered
 }

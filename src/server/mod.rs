@@ -6,10 +6,12 @@ mod connections;
 mod cors;
 mod events;
 mod failure;
+mod formats;
 mod health;
 mod influx;
 mod ingest;
 mod observe;
+mod pipes;
 mod prometheus;
 mod reply;
 mod request;
@@ -247,6 +249,7 @@ fn routes(shared: &Arc<ServerState>) -> Router {
         .merge(influx::reading())
         .nest("/api/v1", prometheus::reading())
         .nest("/prom/{bucket}/api/v1", prometheus::reading())
+        .merge(pipes::routes())
         .route("/metrics", get(observe::metrics))
         .fallback(async || Failure::not_found("path not found"))
         .layer(needing(Access::AnyToken));

@@ -22,7 +22,7 @@ use crate::engine::{Engine, ResourceKind, Right, TokenAction};
 use crate::time;
 
 /// The routes that are counted apart. A fixed list keeps the number of series small.
-const ROUTES: [&str; 16] = [
+const ROUTES: [&str; 17] = [
     "/api/v2/query",
     "/api/v2/write",
     "/api/v2/delete",
@@ -36,6 +36,7 @@ const ROUTES: [&str; 16] = [
     "/api/v1/label",
     "/api/v1/write",
     "/v0/events",
+    "/v0/pipes",
     "/write",
     "/query",
     "/metrics",

@@ -18,6 +18,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::ServerState;
 use super::failure::{Failure, Outcome};
+use super::request::offers;
 use crate::context::{Cancel, Context, disown};
 use crate::diagnostic::Error;
 use crate::engine::Session;
@@ -47,6 +48,11 @@ impl Reply {
     /// Ends a reply whose body already tells of `failure`. If the status has not gone out, that tells of it instead.
     pub(crate) fn fail_unless_started(&self, failure: Failure) -> Outcome<()> {
         if self.started { Ok(()) } else { Err(failure) }
+    }
+
+    /// Whether the status has gone out, so that a failure can only break the connection off.
+    pub(crate) fn has_started(&self) -> bool {
+        self.started
     }
 
     fn send_pending(&mut self, last: bool) -> io::Result<()> {
@@ -101,12 +107,7 @@ impl Drop for CancelOnDrop {
 }
 
 pub(super) fn accepts_gzip(headers: &HeaderMap) -> bool {
-    let lists = headers.get_all(ACCEPT_ENCODING).into_iter().filter_map(|list| list.to_str().ok());
-    lists.flat_map(|list| list.split(',')).any(|offer| {
-        let (coding, weight) = offer.split_once(';').unwrap_or((offer, ""));
-        let refused = weight.trim().strip_prefix("q=").is_some_and(|weight| weight.parse() == Ok(0.0));
-        coding.trim().eq_ignore_ascii_case("gzip") && !refused
-    })
+    offers(headers, ACCEPT_ENCODING).any(|(coding, weight)| coding.eq_ignore_ascii_case("gzip") && weight > 0.0)
 }
 
 /// Runs `query` when its turn comes. If it fails after the reply has started, the connection is broken off.

@@ -1,10 +1,10 @@
-//! Reads a request's parameters.
+//! Reads a request's parameters and headers.
 
 use std::convert::Infallible;
 
 use axum::extract::FromRequestParts;
-use axum::http::Uri;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, Uri};
 
 use super::failure::{Failure, Outcome};
 use crate::time;
@@ -48,6 +48,17 @@ impl Parameters {
 
 pub(super) fn missing(name: &str) -> Failure {
     Failure::invalid(format!("missing parameter \"{name}\""))
+}
+
+/// The items of a header such as `Accept`, each with its weight `q`.
+pub(super) fn offers(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = (&str, f32)> {
+    let lists = headers.get_all(name).into_iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).map(|offer| {
+        let mut parts = offer.split(';').map(str::trim);
+        let item = parts.next().unwrap_or_default();
+        let weight = parts.find_map(|part| part.strip_prefix(['q', 'Q'])?.strip_prefix('=')?.parse().ok());
+        (item, weight.unwrap_or(1.0))
+    })
 }
 
 /// The time in a field of a JSON body.

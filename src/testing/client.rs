@@ -9,6 +9,7 @@ pub(crate) struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub text: String,
+    pub bytes: Vec<u8>,
 }
 
 impl Reply {
@@ -50,12 +51,18 @@ impl Client {
     }
 
     pub(crate) fn send(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Reply {
+        self.try_send(method, path, body).unwrap()
+    }
+
+    /// Fails if the server breaks the connection off.
+    pub(crate) fn try_send(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Result<Reply, ureq::Error> {
         let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address));
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build();
-        let (parts, mut body) = config.new_agent().run(request.body(body.as_ref()).unwrap()).unwrap().into_parts();
-        let text = body.with_config().limit(u64::MAX).read_to_string().unwrap();
-        Reply { status: parts.status.as_u16(), headers: parts.headers, text }
+        let (parts, mut body) = config.new_agent().run(request.body(body.as_ref()).unwrap())?.into_parts();
+        let bytes = body.with_config().limit(u64::MAX).read_to_vec()?;
+        let text = String::from_utf8_lossy(&bytes).into_owned();
+        Ok(Reply { status: parts.status.as_u16(), headers: parts.headers, text, bytes })
     }
 
     pub(crate) fn get(&self, path: &str) -> Reply {

@@ -29,6 +29,7 @@ impl TokenCache {
         let hash = hash(secret);
         self.0.get_or_read(hash, || {
             let token = AccessToken::with_hash(&*engine.storage().registry()?, &hash)?.filter(|token| token.active);
+            let token = token.map(|token| token.without_ended_rights(engine)).transpose()?;
             Ok(token.map(|token| Arc::new(Caller { token: Some(token.id), scope: token.scope })))
         })
     }

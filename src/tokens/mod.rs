@@ -3,6 +3,7 @@
 //! Invariant: a caller creates, sees and changes only tokens whose scope its own covers. To it, no other token exists.
 
 mod cache;
+mod pipe_rights;
 mod record;
 mod secret;
 
@@ -11,6 +12,7 @@ use crate::engine::{Engine, ResourceKind, Right, TokenAction, TokenScope};
 use crate::provider::storage::{Registry, RegistryChange, require_bucket_name};
 use crate::time;
 pub(crate) use cache::TokenCache;
+pub(crate) use pipe_rights::{end_rights_to_pipe, require_pipe_name};
 pub(crate) use record::AccessToken;
 pub(crate) use secret::{REDACTED, generate_secret, redact_generated};
 
@@ -41,8 +43,11 @@ impl TokenChanges {
 pub(crate) fn create(engine: &Engine, secret: &str, scope: TokenScope, settings: TokenChanges) -> Result<AccessToken> {
     secret::validate(secret)?;
     for right in scope.rights() {
-        if let (ResourceKind::Buckets, Some(name)) = (&right.kind, &right.name) {
-            require_bucket_name(name)?;
+        match (&right.kind, &right.name) {
+            (ResourceKind::Buckets, Some(name)) => require_bucket_name(name)?,
+            (ResourceKind::Pipes, _) if right.action == TokenAction::Write => bail!("a token can only read pipes"),
+            (ResourceKind::Pipes, Some(name)) => require_pipe_name(name)?,
+            _ => {}
         }
         engine.caller().scope.require(&right).map_err(|error| error.help("a token can give only what it has"))?;
     }
@@ -51,6 +56,13 @@ pub(crate) fn create(engine: &Engine, secret: &str, scope: TokenScope, settings:
         AccessToken { id: String::new(), name: String::new(), active: true, scope, created: now, updated: now };
     settings.apply(&mut token, now)?;
     change(engine, |transaction| {
+        // A pipe may have been deleted since the caller's token was read.
+        if let Some(own) = &engine.caller().token
+            && let Some(own) = AccessToken::with_id(transaction, own)?
+        {
+            let own = own.without_ended_rights(engine)?.scope;
+            token.scope.rights().iter().try_for_each(|right| own.require(right))?;
+        }
         if let Some(other) = AccessToken::with_hash(transaction, &hash)? {
             return Err(Error::new(ErrorKind::Conflict, format!("the token {} already has this secret", other.id)));
         }
@@ -68,7 +80,8 @@ pub(crate) fn list(engine: &Engine) -> Result<(Vec<AccessToken>, Vec<Error>)> {
     let (mut tokens, mut errors) = (Vec::new(), Vec::new());
     for id in AccessToken::ids(&*registry)? {
         match AccessToken::with_id(&*registry, &id) {
-            Ok(token) => tokens.extend(token.filter(|token| is_visible(engine, token))),
+            Ok(Some(token)) if is_visible(engine, &token) => tokens.push(token.without_ended_rights(engine)?),
+            Ok(_) => {}
             Err(error) => errors.push(error.help(format!("`millrace token delete {id}` removes the token"))),
         }
     }
@@ -78,14 +91,14 @@ pub(crate) fn list(engine: &Engine) -> Result<(Vec<AccessToken>, Vec<Error>)> {
 /// The token with this ID.
 pub(crate) fn load(engine: &Engine, id: &str) -> Result<AccessToken> {
     authorize(engine, TokenAction::Read)?;
-    visible(engine, &*engine.storage().registry()?, id)
+    visible(engine, &*engine.storage().registry()?, id)?.without_ended_rights(engine)
 }
 
 /// The token with this secret, if there is one that the caller may see.
 pub(crate) fn with_secret(engine: &Engine, secret: &str) -> Result<Option<AccessToken>> {
     authorize(engine, TokenAction::Read)?;
     let found = AccessToken::with_hash(&*engine.storage().registry()?, &secret::hash(secret.as_bytes()))?;
-    Ok(found.filter(|token| is_visible(engine, token)))
+    found.filter(|token| is_visible(engine, token)).map(|token| token.without_ended_rights(engine)).transpose()
 }
 
 /// The ID of the token with this ID, even if it is damaged, or of the only one with this name.
@@ -114,7 +127,7 @@ pub(crate) fn update(engine: &Engine, id: &str, changes: TokenChanges) -> Result
     if !token.active {
         cache::outwait_leases();
     }
-    Ok(token)
+    token.without_ended_rights(engine)
 }
 
 /// Revokes a token. When this returns, no server accepts it.

@@ -21,7 +21,7 @@ pub(crate) struct AccessToken {
     /// What InfluxDB calls its description. It need not be unique.
     pub name: String,
     pub active: bool,
-    /// It never changes.
+    /// As stored, it never changes.
     pub scope: TokenScope,
     pub created: i64,
     pub updated: i64,

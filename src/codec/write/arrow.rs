@@ -1,14 +1,15 @@
-//! Frames as Arrow record batches, and the Arrow IPC file.
+//! Frames as Arrow record batches, and Arrow's IPC file and stream.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BooleanArray, DictionaryArray, Float64Array, Int32Array, Int64Array, LargeStringArray, RecordBatch,
-    RecordBatchOptions, TimestampNanosecondArray, UInt64Array,
+    RecordBatchOptions, RecordBatchWriter, TimestampNanosecondArray, UInt64Array,
 };
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use arrow::ipc::writer::FileWriter;
+use arrow::error::ArrowError;
+use arrow::ipc::writer::{FileWriter, StreamWriter};
 
 use super::flat::{FlatColumn, FlatSchema, FlatTable, FlatValues};
 use super::slices::{JobSize, Slice, cut, pipeline};
@@ -128,8 +129,22 @@ fn intern_all(frame: &Frame, column: &Column, texts: &mut Interner, room: &mut R
     true
 }
 
-/// Writes the flat table as an IPC file. Strings are dictionaries, unless a column has too many to hold.
+/// Writes the flat table as an IPC file.
 pub(crate) fn write(out: &mut Out, table: &FlatTable, context: &Context) -> Result<()> {
+    write_batches(table, context, |schema| FileWriter::try_new(out, schema))
+}
+
+/// Writes the flat table as an IPC stream.
+pub(crate) fn write_stream(out: &mut Out, table: &FlatTable, context: &Context) -> Result<()> {
+    write_batches(table, context, |schema| StreamWriter::try_new(out, schema))
+}
+
+/// Strings are dictionaries, unless a column has too many to hold.
+fn write_batches<W: RecordBatchWriter>(
+    table: &FlatTable,
+    context: &Context,
+    open: impl FnOnce(&Schema) -> Result<W, ArrowError>,
+) -> Result<()> {
     let flat = table.schema();
     let dictionaries = FieldDictionary::collect(&flat, table, context)?;
     let typed = |(column, dictionary): (&FlatColumn, &Option<FieldDictionary>)| match dictionary {
@@ -137,7 +152,7 @@ pub(crate) fn write(out: &mut Out, table: &FlatTable, context: &Context) -> Resu
         _ => field(column),
     };
     let schema = Arc::new(Schema::new(flat.columns.iter().zip(&dictionaries).map(typed).collect::<Vec<_>>()));
-    let mut writer = FileWriter::try_new(out, &schema).map_err(library_error)?;
+    let mut writer = open(&schema).map_err(library_error)?;
     let make = |slices: &Vec<Slice>| {
         let array = |(values, dictionary): (&FlatValues, &Option<FieldDictionary>)| -> ArrayRef {
             let array = values.gather();
@@ -157,5 +172,5 @@ pub(crate) fn write(out: &mut Out, table: &FlatTable, context: &Context) -> Resu
         let write = |batch: RecordBatch| writer.write(&batch).map_err(library_error);
         pipeline(&cut(frames, size), size.wave(context.threads(), context), context, make, write)
     })?;
-    writer.finish().map_err(library_error)
+    writer.close().map_err(library_error)
 }

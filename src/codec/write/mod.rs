@@ -114,6 +114,11 @@ impl Format {
     }
 }
 
+/// As [`Format::Arrow`]'s writer, for Arrow's streaming format, which has no footer.
+pub(crate) fn arrow_stream_writer<'a>(out: impl Write + Send + 'a, context: &Context) -> Box<dyn Writer + 'a> {
+    Box::new(flat::Flat::new(Box::new(out), arrow::write_stream, context))
+}
+
 type Out<'a> = Box<dyn Write + Send + 'a>;
 
 /// The name of a result that the script did not name.

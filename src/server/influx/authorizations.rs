@@ -120,7 +120,7 @@ impl RequestedPermission {
             (ResourceKind::Other(word), ..) if !RESOURCE_TYPES.contains(&word.as_str()) => {
                 return Err(Failure::invalid(format!("unknown resource type {word:?}")));
             }
-            (ResourceKind::Other(_), id, name) => id.or(name),
+            (ResourceKind::Other(_) | ResourceKind::Pipes, id, name) => id.or(name),
             (_, None, None) => None,
             (ResourceKind::Buckets, None, Some(name)) => Some(name),
             (ResourceKind::Buckets, Some(id), Some(name)) if bucket_id(&name) == id => Some(name),

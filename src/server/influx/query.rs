@@ -1,4 +1,4 @@
-//! `POST /api/v2/query`: Flux in, annotated CSV out.
+//! `POST /api/v2/query`: Flux in, and annotated CSV out unless `Accept` asks for another format.
 
 use std::sync::Arc;
 
@@ -9,10 +9,11 @@ use serde::Deserialize;
 use super::externs::{self, Extern};
 use crate::codec::json_tree_bytes;
 use crate::codec::write::{AnnotatedCsv, Dialect};
-use crate::diagnostic::Result;
+use crate::diagnostic::{ErrorKind, Result};
 use crate::engine::{Engine, Program, Session};
 use crate::server::body::Document;
 use crate::server::failure::{Failure, Outcome};
+use crate::server::formats::RowFormat;
 use crate::server::reply::{self, Reply};
 use crate::server::request::rfc3339;
 use crate::server::{LogLevel, ServerState};
@@ -81,14 +82,21 @@ pub(super) async fn query(
     headers: HeaderMap,
     document: Document,
 ) -> Outcome {
-    let (session, gzip) = (shared.session(&engine), reply::accepts_gzip(&headers));
-    let logger = shared.clone();
-    let work =
-        move |session: &mut Session, reply: &mut Reply| answer(QueryRequest::read(document)?, session, reply, &logger);
-    reply::stream(&shared, session, "text/csv; charset=utf-8", gzip, work).await
+    let (session, format, logger) = (shared.session(&engine), RowFormat::accepted(&headers), shared.clone());
+    let gzip = format.is_none_or(RowFormat::is_compressible) && reply::accepts_gzip(&headers);
+    let work = move |session: &mut Session, reply: &mut Reply| {
+        answer(QueryRequest::read(document)?, format, session, reply, &logger)
+    };
+    reply::stream(&shared, session, format.unwrap_or(RowFormat::Csv).content_type(), gzip, work).await
 }
 
-fn answer(mut query: QueryRequest, session: &mut Session, reply: &mut Reply, shared: &ServerState) -> Outcome<()> {
+fn answer(
+    mut query: QueryRequest,
+    format: Option<RowFormat>,
+    session: &mut Session,
+    reply: &mut Reply,
+    shared: &ServerState,
+) -> Outcome<()> {
     if let Some(other) = query.language.take().filter(|language| !matches!(language.as_str(), "" | "flux")) {
         return Err(Failure::invalid(format!("unknown query type {other:?}: this route runs Flux")));
     }
@@ -102,17 +110,28 @@ fn answer(mut query: QueryRequest, session: &mut Session, reply: &mut Reply, sha
         let advice = "to return a value, put it in a table with array.from";
         return Err(Failure::invalid(format!("this Flux script returns no streaming data; {advice}")));
     }
-    let mut csv = AnnotatedCsv::new(reply, dialect, &program.context());
-    let Err(error) = program.run(&mut csv) else {
-        // The reply has no place for warnings, and those of a script that writes may count points that it dropped.
-        if program.plans().iter().any(|plan| plan.op.has_effect()) {
-            for warning in session.take_warnings() {
-                shared.log(LogLevel::Failures, format_args!("a query that writes: {warning}"));
+    if let Some(format) = format {
+        if let Err(error) = format.write(&program, reply) {
+            let failure = Failure::placed(&error, &session.sources);
+            // These formats have no place for an error, so the connection is broken off and only the log can say why.
+            if reply.has_started() && !matches!(error.kind, ErrorKind::Closed | ErrorKind::Cancelled) {
+                shared.log(LogLevel::Failures, format_args!("a query's reply was broken off: {}", failure.message));
             }
+            return Err(failure);
         }
-        return Ok(());
-    };
-    let failure = Failure::placed(&error, &session.sources);
-    csv.error(&failure.message)?;
-    csv.into_inner().fail_unless_started(failure)
+    } else {
+        let mut csv = AnnotatedCsv::new(reply, dialect, &program.context());
+        if let Err(error) = program.run(&mut csv) {
+            let failure = Failure::placed(&error, &session.sources);
+            csv.error(&failure.message)?;
+            return csv.into_inner().fail_unless_started(failure);
+        }
+    }
+    // The reply has no place for warnings, and those of a script that writes may count points that it dropped.
+    if program.plans().iter().any(|plan| plan.op.has_effect()) {
+        for warning in session.take_warnings() {
+            shared.log(LogLevel::Failures, format_args!("a query that writes: {warning}"));
+        }
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::provider::{Provider, ScanRequest, SeriesSet};
 
 /// A bucket whose scan goes on until its query is stopped.
-struct Endless;
+pub(super) struct Endless;
 
 impl Provider for Endless {
     fn scan(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn SeriesSet>> {

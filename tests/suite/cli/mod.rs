@@ -7,6 +7,7 @@ mod events;
 mod files;
 mod limits;
 mod neighbours;
+mod pipe;
 mod repl;
 mod serve;
 mod source_tools;

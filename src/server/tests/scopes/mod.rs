@@ -1,9 +1,11 @@
 //! Every route, and every way for a script to name a bucket, with every kind of token.
 //!
-//! The server has the buckets `alpha`, `beta` and `classified`, the view `summary` of `classified`, and the mounted
-//! bucket `mounted`. Each case lists the holders that it lets through, and all others must be refused.
+//! The server has the buckets `alpha`, `beta` and `classified`, the view `summary` of `classified`, the mounted
+//! bucket `mounted`, the pipe `digest` of `classified`, and the pipe `chooser` of any bucket.
+//! Each case lists the holders that it lets through, and all others must be refused.
 
 mod lifecycle;
+mod pipe_tokens;
 mod routes;
 mod scripts;
 
@@ -13,13 +15,14 @@ use serde_json::{Value, json};
 
 use super::fixture::{Client, READ_TOKEN, Reply, Running, TOKEN, engine, start_with};
 use crate::engine::{Engine, TokenScope};
+use crate::pipes;
 use crate::provider::Loaded;
 use crate::server::Config;
 use crate::tokens::{self, TokenChanges};
 use crate::views;
 
 /// The holders of stored tokens, and their rights.
-const SCOPED: [(&str, &str); 11] = [
+const SCOPED: [(&str, &str); 13] = [
     ("read-a", "read buckets alpha"),
     ("write-a", "write buckets alpha"),
     ("read-a-write-b", "read buckets alpha, write buckets beta"),
@@ -30,6 +33,8 @@ const SCOPED: [(&str, &str); 11] = [
     ("tasks", "read buckets alpha, write buckets beta, read tasks, write tasks"),
     ("read-tasks", "read buckets alpha, write buckets beta, read tasks"),
     ("tokens", "read buckets alpha, read authorizations, write authorizations"),
+    ("read-pipe", "read pipes digest"),
+    ("read-pipes", "read pipes"),
     ("unserved", "read dashboards, write dashboards"),
 ];
 
@@ -37,11 +42,13 @@ const SCOPED: [(&str, &str); 11] = [
 const STRANGERS: [&str; 4] = ["none", "wrong", "revoked", "inactive"];
 
 const ANY_TOKEN: &str = "full read-only all read-a write-a read-a-write-b read-view read-mount write-all buckets tasks \
-                         read-tasks tokens unserved";
+                         read-tasks tokens read-pipe read-pipes unserved";
 const READ_ALL: &str = "full read-only all buckets";
 const READ_A: &str = "full read-only all buckets read-a read-a-write-b tasks read-tasks tokens";
 const READ_VIEW: &str = "full read-only all buckets read-view";
 const READ_MOUNT: &str = "full read-only all buckets read-mount";
+const READ_PIPES: &str = "full read-only all buckets read-pipes";
+const READ_PIPE: &str = "full read-only all buckets read-pipes read-pipe";
 const WRITE_ALL: &str = "full all buckets write-all";
 const WRITE_A: &str = "full all buckets write-all write-a";
 const WRITE_B: &str = "full all buckets write-all read-a-write-b tasks read-tasks";
@@ -92,6 +99,10 @@ fn populated(configure: impl FnOnce(&mut Config)) -> (Running, Engine) {
     let doubled = r#"from(bucket: "classified") |> range(start: v.timeRangeStart, stop: v.timeRangeStop)
         |> map(fn: (r) => ({r with _value: r._value * 2.0}))"#;
     views::create(&mut engine.session(), "summary", "summary.flux", doubled).unwrap();
+    for (name, bucket) in [("digest", "\"classified\""), ("chooser", "params.bucket")] {
+        let script = format!("from(bucket: {bucket}) |> range(start: 0) |> count()");
+        pipes::create(&engine.session(), name, name, script, false).unwrap();
+    }
     (server, engine)
 }
 
@@ -141,6 +152,8 @@ impl Trial {
             ("classified", READ_ALL.to_string()),
             ("summary", READ_VIEW.to_string()),
             ("mounted", READ_MOUNT.to_string()),
+            ("digest", READ_PIPE.to_string()),
+            ("chooser", READ_PIPES.to_string()),
         ];
         for (bucket, users) in users {
             if reply.text.contains(bucket) && !request.contains(bucket) && !is_among(holder, &users) {

@@ -94,6 +94,13 @@ const CASES: &[Case] = &[
     ("POST /api/v2/dbrps", MAPPING, MANAGE, 201),
     ("PATCH /api/v2/dbrps/<#mapping>", r#"{"retention_policy": "week"}"#, MANAGE, 200),
     ("DELETE /api/v2/dbrps/<#mapping>", "", MANAGE, 204),
+    // Pipes.
+    ("GET /v0/pipes", "", ANY_TOKEN, 200),
+    ("GET /v0/pipes/digest.json", "", READ_PIPE, 200),
+    ("GET /v0/pipes/digest.parquet", "", READ_PIPE, 200),
+    ("GET /v0/pipes/digest.csv?bucket=alpha", "", READ_PIPE, 400),
+    ("GET /v0/pipes/chooser.json?bucket=classified", "", READ_ALL, 200),
+    ("GET /v0/pipes/digets.json", "", READ_PIPES, 404),
     // Tasks.
     ("GET /api/v2/tasks", "", READ_TASKS, 200),
     ("POST /api/v2/tasks", TASK, WRITE_TASKS, 201),
