@@ -26,6 +26,8 @@ enum ParameterUse {
     Value,
     /// It is an operand of `<` or the like. The checker allows text there, but no column of numbers would match it.
     Bound,
+    /// It is given as a `start` or a `stop`, whose type `range` checks only when it runs.
+    Instant,
     /// It is the operand of `exists`.
     Tested,
 }
@@ -82,7 +84,7 @@ impl PipeScript {
             let parameter = match self.defaults.iter().rfind(|field| &*field.key.name == name) {
                 Some(field) => checker.with_default(name, &field.value)?,
                 None => {
-                    let (types, list) = checker.infer(name, is_used_as(ParameterUse::Bound));
+                    let (types, list) = checker.infer(name, is_used_as);
                     let required = !is_used_as(ParameterUse::Tested);
                     PipeParameter { name: name.into(), types, list, default: None, required }
                 }
@@ -120,9 +122,15 @@ impl ParameterChecker<'_> {
     }
 
     /// The types of a parameter without a default, and whether it is a list.
-    fn infer(&mut self, name: &str, is_bound: bool) -> (Vec<ParameterType>, bool) {
+    fn infer(&mut self, name: &str, is_used_as: impl Fn(ParameterUse) -> bool) -> (Vec<ParameterType>, bool) {
         use ParameterType::*;
-        if !is_bound && self.allows(name, String, false) {
+        if is_used_as(ParameterUse::Instant) {
+            let types = Vec::from_iter([Int, Time, Duration].into_iter().filter(|ty| self.allows(name, *ty, false)));
+            if !types.is_empty() {
+                return (types, false);
+            }
+        }
+        if !is_used_as(ParameterUse::Bound) && self.allows(name, String, false) {
             return (vec![String], false);
         }
         let number = [Float, Int].into_iter().find(|ty| self.allows(name, *ty, false));
@@ -193,6 +201,10 @@ fn find_uses<'a>(expr: &'a Expr, uses: &mut Vec<(&'a ast::Ident, ParameterUse)>)
         ExprKind::Binary { op: BinaryOp::Lt | BinaryOp::Le | BinaryOp::Gt | BinaryOp::Ge, left, right } => {
             note(left, ParameterUse::Bound);
             note(right, ParameterUse::Bound);
+        }
+        ExprKind::Call { arguments, .. } => {
+            let instants = arguments.iter().filter(|argument| matches!(&*argument.key.name, "start" | "stop"));
+            instants.for_each(|argument| note(&argument.value, ParameterUse::Instant));
         }
         _ => note(expr, ParameterUse::Value),
     }

@@ -60,7 +60,7 @@ class DataFrames(unittest.TestCase):
             "vnd.apache.parquet": [pd.read_parquet, pl.read_parquet],
             "vnd.apache.arrow.file": [pd.read_feather, pl.read_ipc],
             "vnd.apache.arrow.stream": [lambda body: pa.ipc.open_stream(body).read_pandas(), pl.read_ipc_stream],
-            "x-ndjson": [lambda body: pd.read_json(body, lines=True, convert_dates=False), pl.read_ndjson],
+            "x-ndjson": [lambda body: pd.read_json(body, lines=True, dtype=False), pl.read_ndjson],
         }
         for media_type, both in readers.items():
             for read in both:
@@ -78,7 +78,7 @@ class DataFrames(unittest.TestCase):
         url += f"&token={token}"
         self.check(pd.read_parquet(url % "parquet"), first)
         self.check(pd.read_feather(url % "arrow"), first)
-        self.check(pd.read_json(url % "ndjson", lines=True, convert_dates=False), first)
+        self.check(pd.read_json(url % "ndjson", lines=True, dtype=False), first)
         for extension, read in ("parquet", pl.read_parquet), ("csv", pl.read_csv), ("ndjson", pl.read_ndjson):
             with urlopen(url % extension) as reply:
                 self.check(read(reply.read()), first)
