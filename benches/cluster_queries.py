@@ -3,6 +3,7 @@
 That SQL reads with `FINAL` and heeds `state`, or it would count overwritten and deleted points.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -23,6 +24,61 @@ class Query:
     shows_scaling: bool = False
     # For PromQL, `start`, `end` and `step`.
     promql_times: dict[str, int] | None = None
+
+
+# Gives `tags_high`, the window `w` and its value `v`, from a source of points, the steps in a window, the seconds in a
+# step, and the number of steps.
+Windows = Callable[[str, int, int, int], str]
+
+
+def by_step(columns: str, source: str, step: int) -> str:
+    """Aggregates of each series between two steps of a range query. Each shard finishes its own series."""
+    number = f"intDiv(time - {START * 10**9 + 1}, {step * 10**9})"
+    grouping = "GROUP BY tags_high, n SETTINGS distributed_group_by_no_merge = 1"
+    return f"(SELECT tags_high, {number} AS n, {columns} FROM {source} {grouping})"
+
+
+def by_window(columns: str, rows: str, width: int, count: int) -> str:
+    """Aggregates of the `rows` of `by_step`, for the windows that hold each."""
+    whole = f"w >= {width - 1} AND w < {count}"
+    each = f"{rows} ARRAY JOIN range({width}) AS shift WHERE {whole}"
+    return f"SELECT tags_high, n + shift AS w, {columns} FROM {each} GROUP BY tags_high, w"
+
+
+def maxima(source: str, width: int, step: int, count: int) -> str:
+    assert width == 1
+    return f"SELECT tags_high, n AS w, v FROM {by_step('max(float_value) AS v', source, step)}"
+
+
+def means(source: str, width: int, step: int, count: int) -> str:
+    return by_window("sum(s) / sum(c) AS v", by_step("sum(float_value) AS s, count() AS c", source, step), width, count)
+
+
+def increases(source: str, width: int, step: int, count: int) -> str:
+    """It trusts `FINAL` to give each series in time order, which spares it a sort."""
+
+    def falls(before: str, after: str) -> str:
+        return f"arraySum((x, y) -> if(y < x, x, 0), arrayPopBack({before}), arrayPopFront({after}))"
+
+    values = "groupArray(float_value)"
+    ends = f"min(time) AS t0, max(time) AS t1, {values}[1] AS v0, {values}[-1] AS v1"
+    rows = by_step(f"count() AS c, {ends}, {falls(values, values)} AS lost", source, step)
+    whole = "n AS w, c AS samples, t0 AS first_time, t1 AS last_time, v0 AS first, v1 - v0 + lost AS change"
+    windows = f"SELECT tags_high, {whole} FROM {rows}"
+    if width > 1:
+        first, last = (f"arraySort((x, y) -> y, groupArray({it}), groupArray(n))" for it in ("v0", "v1"))
+        ends = "min(t0) AS first_time, max(t1) AS last_time, argMin(v0, n) AS first"
+        change = f"argMax(v1, n) - first + sum(lost) + {falls(last, first)} AS change"
+        windows = by_window(f"sum(c) AS samples, {ends}, {change}", rows, width, count)
+    sampled, end = "((last_time - first_time) / 1e9)", f"({START} + (w + 1) * {step})"
+
+    def reach(gap: str) -> str:
+        return f"if({gap} >= {sampled} / (samples - 1) * 1.1, {sampled} / (samples - 1) / 2, {gap})"
+
+    before = reach(f"(intDiv(first_time, 1000000000) - {end} + {width * step})")
+    after = reach(f"({end} - intDiv(last_time, 1000000000))")
+    before = f"if(change > 0, least({before}, {sampled} * first / change), {before})"
+    return f"SELECT tags_high, w, change * ({sampled} + {before} + {after}) / {sampled} AS v FROM ({windows})"
 
 
 def queries(ids: dict[str, int], steps: int) -> list[Query]:
@@ -53,11 +109,23 @@ def queries(ids: dict[str, int], steps: int) -> list[Query]:
     used, hour, per_series = points("used"), f"intDiv(time, {HOUR})", "host, w, v"
     by_region = "GROUP BY region, w"
     with_region = used.replace(" WHERE", f" ANY INNER JOIN {tags('used', 'series_local')} USING tags_high WHERE")
-    pair = f"{everything} |> filter(fn: (r) => r._field == \"used\" or r._field == \"total\")"
-    sides = f'used = {field("used")} |> drop(columns: ["_field"])\ntotal = {field("total")} |> drop(columns: ["_field"])'
+    pair = f'{everything} |> filter(fn: (r) => r._field == "used" or r._field == "total")'
+    sides = (
+        f'used = {field("used")} |> drop(columns: ["_field"])\ntotal = {field("total")} |> drop(columns: ["_field"])'
+    )
     right = f"(SELECT tags_high, time, float_value AS total FROM {points('total', table='points_local')})"
     joined = used.replace(" WHERE", f" ANY INNER JOIN {right} USING tags_high, time WHERE")
     ratios = named(by_series("avg(float_value / total)", joined), per_series)
+
+    def promql(text: str, name: str, seconds: int, step: int, windows: Windows, across: str = "") -> Query:
+        """A range query of windows that are `seconds` long. `across` aggregates them by region."""
+        count = (steps - 1) * STEP // step
+        source = f"{points(name)} AND time > {START * 10**9} AND time <= {(START + count * step) * 10**9}"
+        rows = windows(source, seconds // step, step, count)
+        sql = named(rows, f"region, w, {across}(v)", by_region) if across else named(rows, per_series)
+        times = {"start": START + seconds, "end": START + count * step, "step": step}
+        return Query(f"`{text}` every {step // 60} min", text, sql, bool(across) and seconds == step, times)
+
     return [
         Query(
             "Mean of every series",
@@ -134,4 +202,8 @@ def queries(ids: dict[str, int], steps: int) -> list[Query]:
             " |> map(fn: (r) => ({r with _value: r.used / r.total})) |> mean()",
             ratios,
         ),
+        promql("max_over_time(used[1h])", "used", 3600, 3600, maxima),
+        promql("avg by (region) (avg_over_time(load[30m]))", "load", 1800, 600, means, "avg"),
+        promql("sum by (region) (increase(requests[5m]))", "requests", 300, 300, increases, "sum"),
+        promql("sum by (region) (increase(requests[1h]))", "requests", 3600, 900, increases, "sum"),
     ]
