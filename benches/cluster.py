@@ -24,21 +24,23 @@ NUMPY_TYPES = {"UInt64": "<u8", "Int64": "<i8", "Float64": "<f8", "UInt8": "u1",
 
 
 def fill(servers: Cluster, steps: int) -> dict[str, int]:
-    """Millrace writes each series' first point, and each shard makes up the others. Returns the ids of the fields."""
+    """Millrace writes each series' first point, and each shard makes up the others. Returns the ids."""
     fields = ",".join(f"{name}=1" for name in FIELDS)
     lines = "".join(f"m,host=host-{it},region=region-{it % 12} {fields} {START * 10**9}\n" for it in range(HOSTS))
     write = [MILLRACE, *servers.options("bench"), "write", "--bucket", BUCKET, "-"]
     subprocess.run(write, input=lines.encode(), check=True, stderr=subprocess.DEVNULL)
     rows = servers.sql("SELECT DISTINCT field_name, field FROM bench.series").decode().splitlines()
     ids = {name: int(number) for name, number in map(str.split, rows)}
+    ids[BUCKET] = int(servers.sql("SELECT any(bucket) FROM bench.series"))
     if int(servers.sql("SELECT count() FROM bench.points")) < HOSTS * len(FIELDS) * steps:
         noise = "intHash64(tags_low + field + step)"
         # The first field is a counter, which starts again now and then.
-        value = f"if(field = {ids[FIELDS[0]]}, (step + tags_low % 5000) % 5000 * 20 + {noise} % 20, 1 + {noise} % 1000 / 10)"
+        counter = f"toFloat64((step + tags_low % 5000) % 5000 * 20 + {noise} % 20)"
+        value = f"if(field = {ids[FIELDS[0]]}, {counter}, 1 + {noise} % 1000 / 10)"
         statement = (
             "INSERT INTO bench.points_local (bucket, field, tags_high, tags_low, time, version, float_value) "
             f"SELECT bucket, field, tags_high, tags_low, toInt64({START} + step * {STEP}) * 1000000000, version, "
-            f"toFloat64({value}) FROM (SELECT DISTINCT bucket, field, tags_high, tags_low, toUInt64(1) AS version "
+            f"{value} FROM (SELECT DISTINCT bucket, field, tags_high, tags_low, toUInt64(1) AS version "
             f"FROM bench.series_local ORDER BY field, tags_high) ARRAY JOIN range({steps}) AS step WHERE step > 0"
         )
 

@@ -360,7 +360,7 @@ impl Catalog {
 }
 
 pub(super) fn read_only(name: &str) -> Error {
-    Error::new(ErrorKind::Forbidden, format!("the bucket \"{name}\" is mounted from files, so it is read-only"))
+    Error::new(ErrorKind::Forbidden, format!("the bucket \"{name}\" is mounted, so it is read-only"))
 }
 
 fn metric_prefix(bucket: &str) -> String {

@@ -18,6 +18,8 @@ pub(crate) struct Batch {
     pub(crate) times: Vec<i64>,
     words: Vec<u64>,
     strings: Interner,
+    /// Whether a point got its time from the clock. The same batch again is then no retry, but further points.
+    pub(crate) has_clock_times: bool,
 }
 
 impl Batch {
@@ -119,6 +121,7 @@ impl Batch {
         if self.keys.is_empty() {
             return *self = later;
         }
+        self.has_clock_times |= later.has_clock_times;
         let own = self.keys.absorb(&later.keys);
         if !later.strings.is_empty() {
             return later.iter().for_each(|(series, time, value)| self.push(own[series as usize], time, value));
@@ -142,7 +145,7 @@ impl Batch {
             let series = *own[series as usize].get_or_insert_with(|| kept.keys.intern(self.keys.get(series)));
             kept.push(series, time, value);
         }
-        kept
+        Batch { has_clock_times: self.has_clock_times, ..kept }
     }
 
     /// Gives each series the type that `wanted` names for it. A value that the type cannot hold is an error.
@@ -158,7 +161,7 @@ impl Batch {
             })?;
             cast.push(series, time, converted);
         }
-        Ok(cast)
+        Ok(Batch { has_clock_times: self.has_clock_times, ..cast })
     }
 
     /// Gives each series the field that `wanted` names for it.
@@ -167,12 +170,12 @@ impl Batch {
         let rename = |key: Key| renamed.keys.intern(Key { field: wanted(key).as_deref().unwrap_or(key.field), ..key });
         let own: Vec<u32> = self.keys.iter().map(rename).collect();
         self.iter().for_each(|(series, time, value)| renamed.push(own[series as usize], time, value));
-        renamed
+        Batch { has_clock_times: self.has_clock_times, ..renamed }
     }
 
     /// The points of all series, in the order of their numbers.
     pub(crate) fn into_points(self, repeats: Repeats) -> (Keys, Points) {
-        let Batch { keys, series, mut times, mut words, strings } = self;
+        let Batch { keys, series, mut times, mut words, strings, .. } = self;
         let mut counts = vec![0; keys.len()];
         series.iter().for_each(|&series| counts[series as usize] += 1);
         let offsets = offsets_of(counts);

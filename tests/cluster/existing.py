@@ -11,7 +11,9 @@ import ipaddress
 import json
 import math
 import random
+import subprocess
 import tempfile
+import threading
 import uuid
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -21,13 +23,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import replay
 from answers import ODD_TEXT, compare_all
-from harness import Chdb, Cluster, FrontEnd, eventually, send
+from harness import MILLRACE, Chdb, Cluster, FrontEnd, eventually, send
 
 START, DAY = 1_710_892_800, 86_400
 UTC = datetime.UTC
 ODD_NAME = "a`b'c\"d\\ e.f"
 OWN_TABLES = "SELECT name FROM system.tables WHERE database IN ('web', 'unused', 'millrace') ORDER BY name"
 PIVOT = ' |> pivot(rowKey: ["_time"], columnKey: ["_field"], valueColumn: "_value")'
+EDITING_USERS = threading.Lock()
 HOSTS = ["a", "b", "c", ODD_TEXT, "", None]
 
 
@@ -250,6 +253,8 @@ def like_files(backend, share):
         scripts = [script for table in made for script in fixed_questions(table)]
         scripts += [question(table, rng) for table in made for _ in range(math.ceil(60 * share))]
         scripts += [it for table in made if table.name in ("sparse", "alone", "local") for it in combinations(table)]
+        translate = [MILLRACE, "translate", "sum(rate(v[5m]))", "--bucket", "epochs"]
+        assert "groupArray" in actual[0].command("explain", "-e", subprocess.check_output(translate, text=True)).stdout
         for bucket in ("epochs", "untagged", "local", "repeats"):
             compare_promql(expected[0], actual[0], bucket)
         filled = sum("_value" in replay.ask(expected[0].url, script).get("csv", "") for script in scripts)
@@ -324,9 +329,10 @@ def add_user(cluster, name, settings):
     path = cluster.folder / "1" / "users.xml"
     profile = "".join(f"<{setting}>{value}</{setting}>" for setting, value in settings.items())
     user = f"<password>hunter2</password><networks><ip>127.0.0.1</ip></networks><profile>{name}</profile><quota>default</quota>"
-    text = path.read_text().replace("<profiles>", f"<profiles><{name}>{profile}</{name}>")
-    path.write_text(text.replace("<users>", f"<users><{name}>{user}</{name}>"))
-    execute(cluster, "SYSTEM RELOAD CONFIG")
+    with EDITING_USERS:
+        text = path.read_text().replace("<profiles>", f"<profiles><{name}>{profile}</{name}>")
+        path.write_text(text.replace("<users>", f"<users><{name}>{user}</{name}>"))
+        execute(cluster, "SYSTEM RELOAD CONFIG")
     eventually(lambda: send(cluster.port + 1, "POST", f"/?user={name}&password=hunter2", "SELECT 1")[0] == 200)
     return address(cluster, f"{name}:hunter2")
 
@@ -379,6 +385,45 @@ def many_series(backend, _share):
     return "passed"
 
 
+def awkward_rows(backend, _share):
+    """A pivot keeps one of the rows that share a time whole, and text that is not UTF-8 compares as it shows."""
+    columns = [("ts", "DateTime", None), ("bytes", "Int64", None), ("ms", "Nullable(Int64)", None)]
+    Table("hits", columns, [[moment(START), n, 100 - n] for n in range(20)]).create(backend, "awkward")
+    columns = [("ts", "DateTime", None), ("tag", "String", None), ("note", "String", None)]
+    rows = [[moment(START), b"\xff", b"\xff"], [moment(START + 1), "0xff", "z"]]
+    Table("notes", columns, rows).create(backend, "awkward")
+    mounts = [word for name in ("hits", "notes") for word in ("--bucket", f"{name}=clickhouse:awkward.{name}")]
+    with FrontEnd("--clickhouse-tables", address(backend), *mounts, "--field", "notes:note") as front:
+        total = f'from(bucket: "hits") |> range(start: 0){PIVOT} |> map(fn: (r) => ({{r with _value: r.bytes + r.ms}}))'
+        assert [front.values(total + end) for end in ("", " |> sum()")] == [["100"], ["100"]]
+        if isinstance(backend, Chdb):
+            notes = 'from(bucket: "notes") |> range(start: 0)'
+            ends = ['filter(fn: (r) => r._value == "0xff")', "top(n: 1)", "count()"]
+            assert [front.values(f"{notes} |> {end}") for end in ends] == [["0xff"], ["z"], ["2"]]
+    return "passed"
+
+
+def limiting_profile(backend, _share):
+    """A profile that would cut every answer short is overridden, for a table and for Millrace's own buckets."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(backend, Chdb):
+            backend = stack.enter_context(Chdb(stack.enter_context(tempfile.TemporaryDirectory())))
+        execute(backend, "CREATE DATABASE limited")
+        execute(backend, "CREATE VIEW limited.t AS SELECT toDateTime(number + 1) AS ts, 1 AS v FROM numbers(19)")
+        if isinstance(backend, Chdb):
+            url = address(backend)
+        else:
+            url = add_user(backend, "limited", {"extremes": 1, "result_overflow_mode": "break"})
+        options = ["--clickhouse", url.removesuffix("/unused") + "/limited", "--bucket", "t=clickhouse:limited.t"]
+        front = stack.enter_context(FrontEnd(*options))
+        assert front.write("own", "\n".join(f"m v=1 {at}" for at in range(19)))[0] == 204
+        for bucket in ("t", "own"):
+            if isinstance(backend, Chdb):
+                execute(backend, "SET limit = 5")
+            assert front.values(f'from(bucket: "{bucket}") |> range(start: 0)') == ["1"] * 19
+    return "passed"
+
+
 def missing_shard(backend, _kills):
     """It is an error, even for users whose profile would skip it."""
     Table("t", [("ts", "DateTime", None)], [[moment(START)]] * 2).create(backend, "split")
@@ -400,6 +445,6 @@ def missing_shard(backend, _kills):
     return "passed"
 
 
-CHECKS = [like_files, beside_other_buckets, restricted_user, many_series]
+CHECKS = [like_files, beside_other_buckets, restricted_user, many_series, awkward_rows, limiting_profile]
 # These kill servers, and so take their turn on a cluster that no other check uses.
 OUTAGES = [missing_shard]

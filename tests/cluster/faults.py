@@ -117,4 +117,21 @@ def statements_per_write(cluster):
     return f"{len(statements)} statements for {writes} writes"
 
 
-CHECKS = [broken_replies, abandoned_queries, statements_per_write]
+def write_during_deletion(cluster):
+    """A series that appears after a deletion has listed those that match loses no point, unless it matches too."""
+    with Proxy(cluster) as proxy, FrontEnd(*proxy.options) as front, FrontEnd(*cluster.options(DATABASE)) as other:
+        assert front.write("racing", "m,host=old v=1 1")[0] == 204
+        statuses = []
+
+        def write_after_listing(request, _):
+            if b"SELECT DISTINCT tag_set" in request and not statuses:
+                statuses.append(other.write("racing", "m,host=kept v=2 1")[0])
+
+        proxy.spoil = write_after_listing
+        deletion = {"start": "1970-01-01T00:00:00Z", "stop": "1971-01-01T00:00:00Z", "predicate": 'host!="kept"'}
+        assert front.call("POST", "/api/v2/delete?bucket=racing", deletion)[0] == 204
+        assert statuses == [204] and front.values('from(bucket: "racing") |> range(start: 0)') == ["2"]
+    return "passed"
+
+
+CHECKS = [write_during_deletion, broken_replies, abandoned_queries, statements_per_write]

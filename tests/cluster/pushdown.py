@@ -243,4 +243,24 @@ def pushed_shapes(store, fronts, _share):
     return f"{len(shapes)} shapes"
 
 
-CHECKS = [random_pipelines, pushed_shapes]
+def long_series(store, fronts, _share):
+    """The ends of series that are too long to be read whole. Some start late or stop early, or end in deleted points."""
+    spans = {f"h{host}": range(20_000) for host in range(6)} | {"late": range(3000, 20_000), "gone": range(17_000)}
+    with tempfile.NamedTemporaryFile("w", suffix=".lp") as file:
+        for host, times in spans.items():
+            file.writelines(f"m,host={host} a={at % 97},b={at}i {at * SECOND}\n" for at in times)
+        file.flush()
+        for server in (store[0], fronts[0]):
+            server.command("write", "--bucket", "long", file.name)
+            for host, start, stop in [("h1", 19_003, 20_000), ("h2", 2, 900)]:
+                body = {"start": stamp(start * SECOND), "stop": stamp(stop * SECOND), "predicate": f'host="{host}"'}
+                assert server.call("POST", "/api/v2/delete?bucket=long", body)[0] == 204
+    read = 'from(bucket: "long") |> range(start: 0, stop: 1971-01-01)'
+    filters = ["true", 'r._field == "a" and r._value > 95.0']
+    ends = ["last()", "first()", "limit(n: 5, offset: 2)", "tail(n: 5)"]
+    scripts = [f"{read} |> filter(fn: (r) => {test}) |> {end}" for test in filters for end in ends]
+    assert compare(store[0], fronts[0], scripts) == len(scripts)
+    return f"{len(scripts)} queries"
+
+
+CHECKS = [random_pipelines, pushed_shapes, long_series]

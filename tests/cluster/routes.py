@@ -3,6 +3,7 @@
 import json
 import re
 import struct
+import tempfile
 from urllib.parse import urlencode
 
 from answers import protobuf_field, snappy, write_request
@@ -172,4 +173,20 @@ def every_route(store, fronts, _share):
     return f"{count} requests"
 
 
-CHECKS = [every_route]
+def repeated_appends(_store, fronts, _share):
+    """A write to an append bucket that is sent again is stored once, however it is cut. Without times it is a new one."""
+    fronts[0].command("bucket", "create", "again", "--append")
+    with tempfile.NamedTemporaryFile("w", suffix=".lp") as file:
+        file.writelines(f'm,host=h{line % 7} v={line % 3}i,s="{line % 2}" {line % 1000}\n' for line in range(40_000))
+        file.flush()
+        for limits in (["--threads", "2", "--memory-limit", "24MB"], ["--threads", "1"]):
+            fronts[0].command("write", "--bucket", "again", file.name, *limits)
+            total = 'from(bucket: "again") |> range(start: 0) |> group(columns: ["_field"]) |> count()'
+            assert fronts[1].values(total) == ["40000", "40000"]
+    for _ in range(5):
+        assert fronts[0].call("POST", "/api/v2/write?bucket=again&precision=s", "click n=1i")[0] == 204
+    assert fronts[1].values('from(bucket: "again") |> range(start: -1h) |> sum()') == ["5"]
+    return "passed"
+
+
+CHECKS = [every_route, repeated_appends]

@@ -13,7 +13,7 @@ use super::{Options, progress, usage};
 use crate::codec::read::ColumnRole;
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::engine::{Dataset, Engine, Session};
+use crate::engine::{Dataset, Engine, Session, TABLE_SCHEME};
 use crate::value::Value;
 use report::Report;
 
@@ -38,7 +38,8 @@ impl Subject {
     pub(crate) fn of_path(path: &str, options: &MountOptions) -> Result<Subject> {
         let stem = Path::new(path).file_prefix().and_then(|stem| stem.to_str());
         let stem = stem.filter(|stem| *stem != "-" && !stem.contains(['*', '?', '[']));
-        let bucket = options.first_bucket().or(stem).unwrap_or("data");
+        let table = path.strip_prefix(TABLE_SCHEME).and_then(|name| name.rsplit('.').next());
+        let bucket = options.first_bucket().or(table).or(stem).unwrap_or("data");
         Ok(Subject::Files(options.mount(bucket, path)?.into()))
     }
 

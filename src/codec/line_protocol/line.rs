@@ -199,9 +199,10 @@ impl<'a> LineParser<'a> {
     }
 
     #[inline(always)]
-    fn timestamp(&self, start: usize) -> Result<(i64, usize), Fault> {
+    fn timestamp(&mut self, start: usize) -> Result<(i64, usize), Fault> {
         let ParseOptions { precision, now, .. } = *self.options;
         if self.byte(start) == b'\n' {
+            self.batch.has_clock_times = true;
             return Ok((now - now.rem_euclid(precision), start));
         }
         let sign = usize::from(self.byte(start) == b'-');

@@ -20,7 +20,7 @@ pub(crate) enum Demand {
     /// The rows at one end. They may be followed by any others, which are never looked at.
     Edge(Edge),
     /// Enough to reduce `_value`, in each window if there are any. One row may stand for consecutive rows of one
-    /// window. For a selector it is the row that would be picked. Otherwise it has the time of the first and their sum,
+    /// window. For a selector it is the row that would be picked. Otherwise it has a time in that window and their sum,
     /// and in [`WEIGHT`] their number for a count, or that of their values for a mean.
     ///
     /// Of tables that merge, a sum may be given in any one, and a row that cannot be picked may be left out.

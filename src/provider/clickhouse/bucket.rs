@@ -42,13 +42,12 @@ pub(super) struct StoredSeries {
     pub ids: Vec<SeriesId>,
     /// The fields of which a series did not pass.
     partial_fields: HashSet<FieldId>,
-    has_tested_tags: bool,
 }
 
 impl StoredSeries {
-    /// Whether it has all the series of its fields.
+    /// Whether no series of its fields was rejected.
     pub(super) fn has_whole_fields(&self) -> bool {
-        !self.has_tested_tags && self.ids.iter().all(|id| !self.partial_fields.contains(&id.field))
+        self.ids.iter().all(|id| !self.partial_fields.contains(&id.field))
     }
 }
 
@@ -62,11 +61,9 @@ impl Tables {
         query: Option<&Context>,
         accept: impl Fn(&KeyGroup) -> Result<Vec<usize>>,
     ) -> Result<StoredSeries> {
-        let has_tested_tags = lookups.iter().any(|(name, _)| ![MEASUREMENT, FIELD].contains(&&**name));
-        let start = || StoredSeries { has_tested_tags, ..StoredSeries::default() };
         let sql = sql::list_series(&self.name(Table::Series), bucket, range, lookups);
         let statement = self.statement(sql, query).with("max_block_size", 8192);
-        Ok(self.client.select(statement, start, |listing, [tag_sets, names, fields]| {
+        Ok(self.client.select(statement, StoredSeries::default, |listing, [tag_sets, names, fields]| {
             let texts: Vec<_> = (0..fields.words.len()).map(|row| (tag_sets.text(row), names.text(row))).collect();
             let key = |row: usize| {
                 Some(Key { tag_set: &texts[row].0, field: &texts[row].1, ty: FieldId(fields.words[row]).ty()? })
@@ -224,6 +221,7 @@ pub(super) fn points_relation(
         // `FINAL` keeps only the newest version of each point, whether or not its parts have been merged.
         from: format!("{} FINAL", tables[0]),
         shard_from: Some(format!("{} FINAL", tables[1])),
+        takes_settings: true,
         filter: format!("{filter} AND state != {DELETED}"),
         field: "field".into(),
         tags_high: "tags_high".into(),

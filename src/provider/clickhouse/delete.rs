@@ -35,7 +35,9 @@ impl Tables {
             Ok((0..group.series.len()).filter(|&table| passes_all(&group.keys, table, conditions)).collect())
         };
         let mut listing = self.list_series(bucket, range, &lookups_of(conditions), None, accept)?;
-        let whole_fields = listing.has_whole_fields();
+        // A series that appears after the listing may then lose points too, so it must be one that would pass.
+        let tests_tags = conditions.iter().any(|(tag, ..)| ![MEASUREMENT, FIELD].contains(&tag.as_str()));
+        let whole_fields = listing.has_whole_fields() && !tests_tags;
         // Each condition tests either the field or the tag set, so any pair of those that pass does too.
         for (series, _) in sql::series_conditions(&mut listing.ids, whole_fields) {
             self.mark_deleted(bucket, range, Some(&series))?;

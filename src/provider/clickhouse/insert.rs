@@ -56,8 +56,6 @@ pub(super) struct Insertion<'a> {
     tables: &'a Tables,
     known: &'a Arc<KnownFacts>,
     bucket: &'a Destination,
-    /// In an append bucket, a point's `arrival` is this plus its position in the write.
-    first_arrival: u64,
     context: &'a Context,
     /// For each of the tables' targets, by the number of their stretch of [`WEEKS_PER_INSERT`] weeks.
     unsent: Vec<BTreeMap<i64, EncodedRows>>,
@@ -66,22 +64,23 @@ pub(super) struct Insertion<'a> {
 }
 
 impl<'a> Insertion<'a> {
-    /// `content` is a hash of all the write's points.
+    /// One without points.
     pub(super) fn new(
         tables: &'a Tables,
         known: &'a Arc<KnownFacts>,
         bucket: &'a Destination,
-        content: u64,
         context: &'a Context,
     ) -> Insertion<'a> {
         let unsent = tables.targets.iter().map(|_| BTreeMap::new()).collect();
-        Insertion { tables, known, bucket, first_arrival: content / 2, context, unsent, facts: HashSet::new() }
+        Insertion { tables, known, bucket, context, unsent, facts: HashSet::new() }
     }
 
     /// Adds points that are newer than those added before, and sends what there is whenever that is enough.
-    pub(super) fn add(&mut self, frame: &StagedFrame) -> Result<()> {
+    /// In an append bucket each row has an arrival.
+    pub(super) fn add(&mut self, frame: &StagedFrame, arrivals: Option<&[u64]>) -> Result<()> {
         self.context.check()?;
         let (version, times) = (self.tables.clock.next_version(), frame.times());
+        let encoder = FrameEncoder { frame, bucket: self.bucket.settings.id, version, arrivals };
         let most_bytes = self.context.batch_bytes().min(MOST_SENT_BYTES);
         let has_strings = frame.values().ty() == Type::Str;
         // A string may be of any length, so they are measured a few at a time.
@@ -99,13 +98,13 @@ impl<'a> Insertion<'a> {
                 }
                 pending.push(WeekRows { table, id, week, rows });
                 if bytes >= most_bytes {
-                    self.encode(frame, &std::mem::take(&mut pending), version);
+                    self.encode(&encoder, &std::mem::take(&mut pending));
                     self.send()?;
                     bytes = 0;
                 }
             }
         }
-        self.encode(frame, &pending, version);
+        self.encode(&encoder, &pending);
         Ok(())
     }
 
@@ -114,7 +113,7 @@ impl<'a> Insertion<'a> {
     }
 
     /// Encodes some rows of a frame for their shards, with those of their series that are not known to be listed.
-    fn encode(&mut self, frame: &StagedFrame, all: &[WeekRows], version: u64) {
+    fn encode(&mut self, encoder: &FrameEncoder, all: &[WeekRows]) {
         let listed = |rows: &WeekRows| Fact::listed(self.bucket, rows.id, rows.week);
         let mut inserts: BTreeMap<(usize, i64), InsertRows> = BTreeMap::new();
         for (rows, is_listed) in all.iter().zip(self.known.find(all.iter().map(listed))) {
@@ -125,8 +124,6 @@ impl<'a> Insertion<'a> {
             }
             points.push(rows);
         }
-        let encoder =
-            FrameEncoder { frame, bucket: self.bucket.settings.id, version, first_arrival: self.first_arrival };
         for ((target, stretch), InsertRows { new_series, points }) in inserts {
             let encoded = self.unsent[target].entry(stretch).or_default();
             if !new_series.is_empty() {
@@ -185,7 +182,7 @@ struct FrameEncoder<'a> {
     frame: &'a StagedFrame,
     bucket: u64,
     version: u64,
-    first_arrival: u64,
+    arrivals: Option<&'a [u64]>,
 }
 
 impl FrameEncoder<'_> {
@@ -223,8 +220,8 @@ impl FrameEncoder<'_> {
         block.words("tags_high", "UInt64", ids().map(|id| id.tags_high));
         block.words("tags_low", "UInt64", ids().map(|id| id.tags_low));
         block.words("time", "Int64", rows().map(|row| times[row] as u64));
-        match self.frame.positions() {
-            Some(positions) => block.words("arrival", "UInt64", rows().map(|row| self.first_arrival + positions[row])),
+        match self.arrivals {
+            Some(arrivals) => block.words("arrival", "UInt64", rows().map(|row| arrivals[row])),
             None => block.words("arrival", "UInt64", zeros()),
         }
         block.words("version", "UInt64", repeat_n(self.version, count));

@@ -7,12 +7,13 @@
 //! | Read | `scan`, `series`, `fetch`, `relation`, `sql` |
 //! | Push down | `flux`, `promql` |
 //! | What is read | `source`, `bucket`, `existing` |
-//! | Write | `writer`, `field_types`, `staged`, `insert`, `known`, `replication`, `clock` |
+//! | Write | `writer`, `field_types`, `staged`, `arrivals`, `insert`, `known`, `replication`, `clock` |
 //! | Delete | `delete`, `sweep` |
 //! | The stored format | `records`, `tables`, `ids` |
-//! | The connection | `client`, `fault`, `address`, `native` |
+//! | The connection | `client`, `fault`, `address`, `native`, `settings` |
 
 mod address;
+mod arrivals;
 mod bucket;
 mod client;
 mod clock;
@@ -32,6 +33,7 @@ mod relation;
 mod replication;
 mod scan;
 mod series;
+mod settings;
 mod source;
 mod sql;
 mod staged;

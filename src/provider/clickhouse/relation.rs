@@ -18,6 +18,8 @@ pub(super) struct Relation {
     /// The same as each shard must name it to get only its own rows, if all the fields of a tag set lie on one shard.
     /// On a single server it equals `from`. Without it, nothing is joined.
     pub shard_from: Option<String>,
+    /// Whether a statement may have a `SETTINGS` clause. A user may be forbidden that, and it would reach into a view.
+    pub takes_settings: bool,
     /// What follows `WHERE`, such that `AND` can follow it.
     pub filter: String,
     /// The parts of a row's [`SeriesId`], each a `UInt64`.

@@ -17,14 +17,12 @@ pub(super) struct PeriodRows {
 }
 
 /// Series of one type, a table each, in the order of ClickHouse's table, which spares it a sort. The columns are the
-/// tag set, the field, the times, the values, the three parts of the id and, for an append bucket, each point's
-/// position in its write.
+/// tag set, the field, the times, the values and the three parts of the id.
 pub(super) struct StagedFrame(pub Frame);
 
 impl StagedFrame {
-    /// Some rows of `points`, in order of id and time. `position` is that of the first of all `points`, if positions are
-    /// needed.
-    pub(super) fn new(ty: Type, taken: &[&PeriodRows], keys: &Keys, points: &Points, position: Option<u64>) -> Self {
+    /// Some rows of `points`, in order of id and time.
+    pub(super) fn new(ty: Type, taken: &[&PeriodRows], keys: &Keys, points: &Points) -> Self {
         let tables: Vec<&[&PeriodRows]> = taken.chunk_by(|a, b| a.series == b.series).collect();
         let offsets = offsets_of(tables.iter().map(|periods| periods.iter().map(|it| it.rows.len()).sum()));
         let count = offsets[tables.len()];
@@ -37,7 +35,7 @@ impl StagedFrame {
         let id_column = |name: &str, part: fn(SeriesId) -> u64| {
             Column::key(name, Data::from_words(Type::UInt, tables.iter().map(|periods| part(periods[0].id)).collect()))
         };
-        let mut columns = vec![
+        let columns = vec![
             Column::key("tag_set", Array::from_strs(keys().map(|key| key.tag_set))),
             Column::key(FIELD, Array::from_strs(keys().map(|key| key.field))),
             Column::row(TIME, Array::from_times(times)),
@@ -46,10 +44,6 @@ impl StagedFrame {
             id_column("tags_high", |id| id.tags_high),
             id_column("tags_low", |id| id.tags_low),
         ];
-        if let Some(first) = position {
-            let positions = taken.iter().flat_map(|it| it.rows.clone()).map(|row| first + row as u64).collect();
-            columns.push(Column::row("position", Data::from_words(Type::UInt, positions)));
-        }
         StagedFrame(Frame::new(columns, offsets))
     }
 
@@ -83,10 +77,5 @@ impl StagedFrame {
     /// The value of one row, if it is a string.
     pub(super) fn text(&self, row: usize) -> &str {
         self.values().cell(row).as_str().unwrap_or_default()
-    }
-
-    /// The position of each row in its write, for an append bucket.
-    pub(super) fn positions(&self) -> Option<&[u64]> {
-        self.0.columns().get(7)?.array.words()
     }
 }

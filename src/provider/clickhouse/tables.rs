@@ -13,6 +13,7 @@ use super::clock::VersionClock;
 use super::fault::{Fault, UNKNOWN_DATABASE, UNKNOWN_TABLE};
 use super::records::BucketCache;
 use super::replication::{InsertTarget, completeness_test};
+use super::settings;
 use super::sql::quote;
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
@@ -23,6 +24,9 @@ const FORMAT_KEY: &str = "format";
 /// How long one server may take over a lookup, and over an insert or a change to tables.
 const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
 const CHANGE_LIMIT: Duration = Duration::from_secs(120);
+
+/// Releases from this year on take several inserts with a quorum at once, and know the settings that speed `FINAL` up.
+const RECENT_YEAR: u32 = 22;
 
 /// Queries avoid a replica that lacks rows which are this many seconds old. It is the least that ClickHouse can tell.
 const STALE_SECONDS: u64 = 1;
@@ -101,8 +105,8 @@ pub(super) struct Tables {
     pub shard_count: usize,
     pub targets: Vec<InsertTarget>,
     completeness_test: Option<Arc<str>>,
-    /// Whether the server is recent enough to know the settings that it needs and that old ones refuse.
-    is_recent: bool,
+    /// The first part of the server's version. A server refuses the settings of later releases.
+    year: u32,
     pub clock: VersionClock,
     pub buckets: BucketCache,
     /// How often this process has changed records.
@@ -131,15 +135,15 @@ impl Tables {
                 bail!("ClickHouse's `remote_servers` has no cluster \"{cluster}\"");
             }
         }
-        let is_recent = years.into_iter().flatten().any(|year| year >= 22);
+        let year = years.into_iter().flatten().next().unwrap_or_default();
         let tables = Tables {
             client,
             database: database.into(),
             cluster: cluster.map(String::from),
             completeness_test: cluster.map(|cluster| completeness_test(cluster, database, sizes.len()).into()),
             shard_count: sizes.len(),
-            targets: InsertTarget::all(&sizes, is_recent),
-            is_recent,
+            targets: InsertTarget::all(&sizes, year >= RECENT_YEAR),
+            year,
             clock,
             buckets: BucketCache::default(),
             record_changes: AtomicU64::new(0),
@@ -218,21 +222,20 @@ impl Tables {
 
     /// A statement with the settings that Millrace's promises rest on, whatever the user's profile says.
     pub(super) fn statement<'a>(&self, sql: String, query: Option<&'a Context>) -> Statement<'a> {
-        let statement =
-            Statement { sql, query, completeness_test: self.completeness_test.clone(), ..Statement::default() }
-                .with("skip_unavailable_shards", 0)
-                .with("max_replica_delay_for_distributed_queries", STALE_SECONDS)
-                .with("fallback_to_stale_replicas_for_distributed_queries", 0)
-                .with("connect_timeout_with_failover_ms", 1000)
-                .with("timeout_overflow_mode", "throw")
-                .with("read_overflow_mode", "throw")
-                .with("result_overflow_mode", "throw")
-                .with("group_by_overflow_mode", "throw")
-                .with("sort_overflow_mode", "throw")
-                .with("distinct_overflow_mode", "throw")
-                .with("max_bytes_before_external_sort", 1 << 30)
-                .with("max_bytes_before_external_group_by", 1 << 30);
-        if !self.is_recent {
+        let settings = settings::required(self.year).map(|(name, value)| (name, value.into())).collect();
+        let statement = Statement {
+            sql,
+            query,
+            settings,
+            completeness_test: self.completeness_test.clone(),
+            ..Statement::default()
+        }
+        .with("max_replica_delay_for_distributed_queries", STALE_SECONDS)
+        .with("fallback_to_stale_replicas_for_distributed_queries", 0)
+        .with("connect_timeout_with_failover_ms", 1000)
+        .with("max_bytes_before_external_sort", 1 << 30)
+        .with("max_bytes_before_external_group_by", 1 << 30);
+        if self.year < RECENT_YEAR {
             return statement;
         }
         statement

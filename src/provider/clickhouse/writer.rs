@@ -6,17 +6,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashSet;
-use xxhash_rust::xxh3::Xxh3;
 
 use super::ClickHouse;
+use super::arrivals::Arrivals;
 use super::field_types::FieldTypes;
 use super::ids::{FieldId, SeriesId, TYPES};
 use super::insert::Insertion;
 use super::known::Fact;
 use super::records::Destination;
 use super::staged::{PeriodRows, StagedFrame};
+use super::tables::Tables;
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::frame::{Spool, Type};
+use crate::frame::{Chunks, RowOrder, Sorter, Spool, TIME};
 use crate::points::{Batch, Keys, Points, key_groups};
 use crate::provider::storage::{BucketSettings, Droppable};
 use crate::provider::{BucketWriter, Provider, ScanRequest, SeriesSet, WriteRequest, Written, with_staged};
@@ -40,10 +41,9 @@ pub(super) struct RemoteWriter {
     /// The fields and periods of its points, and those of them that the process has not written before.
     looked_up: HashSet<(FieldId, i64)>,
     unsettled: Vec<(FieldId, i64)>,
-    /// For an append bucket, a hash of all the points so far, and their number. A point is known by the final hash
-    /// and its position, so a write that is sent again replaces itself.
-    content: Xxh3,
-    position: u64,
+    /// For an append bucket.
+    arrivals: Arrivals,
+    batch_count: usize,
     written: Written,
 }
 
@@ -61,8 +61,8 @@ impl RemoteWriter {
             types: FieldTypes::default(),
             looked_up: HashSet::new(),
             unsettled: Vec::new(),
-            content: Xxh3::new(),
-            position: 0,
+            arrivals: Arrivals::default(),
+            batch_count: 0,
             written: Written::default(),
         }
     }
@@ -78,40 +78,40 @@ impl RemoteWriter {
     pub(super) fn stage(&mut self, batch: Batch) -> Result<()> {
         let destination = self.destination()?;
         let bucket = &destination.settings;
+        if batch.has_clock_times {
+            self.arrivals.make_unique();
+        }
         let (keys, points) = batch.into_points(bucket.repeats());
         if bucket.append {
-            self.hash(&keys, &points);
+            self.arrivals.hash(bucket.id, &keys, &points);
         }
         let mut taken = self.admit(&destination, &keys, &points)?;
         taken.sort_unstable_by_key(|period| (period.id, period.start));
         for ty in TYPES {
             let own: Vec<&PeriodRows> = taken.iter().filter(|period| period.id.field.ty() == Some(ty)).collect();
             if !own.is_empty() {
-                let frame = StagedFrame::new(ty, &own, &keys, &points, bucket.append.then_some(self.position));
-                self.staged.push(&frame.0, &self.request.context)?;
+                self.staged.push(&StagedFrame::new(ty, &own, &keys, &points).0, &self.request.context)?;
             }
         }
-        self.position += points.times.len() as u64;
+        self.batch_count += 1;
         self.destination = Some(destination);
         Ok(())
     }
 
-    fn hash(&mut self, keys: &Keys, points: &Points) {
-        let add_text = |content: &mut Xxh3, text: &str| {
-            content.update(&(text.len() as u64).to_le_bytes());
-            content.update(text.as_bytes());
-        };
-        for (series, key) in keys.iter().enumerate() {
-            [key.tag_set, key.field, key.ty.name()].into_iter().for_each(|text| add_text(&mut self.content, text));
-            self.content.update(&(points.rows(series).len() as u64).to_le_bytes());
-            for row in points.rows(series) {
-                self.content.update(&points.times[row].to_le_bytes());
-                match key.ty {
-                    Type::Str => add_text(&mut self.content, points.strings.get(points.words[row] as u32)),
-                    _ => self.content.update(&points.words[row].to_le_bytes()),
-                }
-            }
+    /// Inserts the staged points.
+    fn send(&mut self, tables: &Tables, destination: &Destination) -> Result<()> {
+        let (context, is_append) = (&self.request.context, destination.settings.append);
+        let mut frames: Chunks = Arc::new(std::mem::replace(&mut self.staged, Spool::new(context))).chunks(context);
+        if is_append && self.batch_count > 1 {
+            // Points of one series and time are numbered together, whichever batches they came in.
+            frames = Sorter::sort(frames, RowOrder::ascending([TIME.into()]), context)?;
         }
+        let mut insertion = Insertion::new(tables, &self.clickhouse.0.known, destination, context);
+        for frame in frames {
+            let frame = StagedFrame(frame?);
+            insertion.add(&frame, is_append.then(|| self.arrivals.number(&frame)).as_deref())?;
+        }
+        insertion.send()
     }
 
     /// The rows of a batch that the bucket takes.
@@ -209,13 +209,8 @@ impl BucketWriter for RemoteWriter {
     fn commit(mut self: Box<Self>) -> Result<Written> {
         self.flush()?;
         let Some(expected) = &self.destination else { return Ok(self.written) };
-        let (destination, context) = (self.confirm(expected)?, &self.request.context);
-        let tables = self.clickhouse.tables()?;
-        let mut insertion =
-            Insertion::new(&tables, &self.clickhouse.0.known, &destination, self.content.digest(), context);
-        let sent =
-            (0..self.staged.frame_count()).try_for_each(|at| insertion.add(&StagedFrame(self.staged.frame(at)?)));
-        sent.and_then(|()| insertion.send()).map_err(|mut error| {
+        let (destination, tables) = (self.confirm(expected)?, self.clickhouse.tables()?);
+        self.send(&tables, &destination).map_err(|mut error| {
             // Whatever the cause, clients must keep the batch and send it again as it is.
             if error.kind != ErrorKind::Cancelled {
                 error.kind = ErrorKind::Io;
@@ -224,7 +219,7 @@ impl BucketWriter for RemoteWriter {
         })?;
         let given = self.unsettled.iter().filter(|(field, start)| self.types.has(*field, *start));
         let facts = given.map(|&(field, start)| Fact::typed(&destination, field, start));
-        self.clickhouse.0.known.add(facts.collect(), context);
+        self.clickhouse.0.known.add(facts.collect(), &self.request.context);
         Ok(self.written)
     }
 

@@ -60,7 +60,7 @@ impl TableColumn {
             Type::UInt => number("UInt64"),
             Type::Float => number("Float64"),
             Type::Time => self.nanoseconds(),
-            Type::Str => self.spelt(),
+            Type::Str => self.readable(),
         }
     }
 
@@ -128,10 +128,19 @@ impl TableColumn {
         self.plain(&text, "String", "''")
     }
 
+    /// Its text as queries see it, which is hexadecimal if it is not UTF-8. Old servers cannot tell, and send the bytes.
+    fn readable(&self) -> String {
+        let text = self.spelt();
+        if !self.is_server_recent || !matches!(self.ty.base, BaseType::String | BaseType::FixedString(_)) {
+            return text;
+        }
+        format!("if(isValidUTF8({text}), {text}, concat('0x', lower(hex({text}))))")
+    }
+
     /// Text that tells its values apart, and that [`Self::tag`] makes a tag of. It is empty where there is no value.
     pub(super) fn text(&self) -> String {
         if self.value_type() == Type::Str || self.ty.base == BaseType::WideInteger {
-            return self.spelt();
+            return self.readable();
         }
         let text = format!("toString({})", self.value());
         match self.has_value() {

@@ -210,6 +210,7 @@ impl PointSource for TableSource {
             connection: self.connection.clone(),
             tests: mapping.tag_tests(&lookups),
             selector,
+            row_order: mapping.row_order(&found.rows.sources()),
             rows: found.rows,
         };
         Ok(Listing {

@@ -102,6 +102,14 @@ impl SeriesMapping {
         Some(format!("intHash64({})", hash("cityHash64", [column])))
     }
 
+    /// What orders the rows of one series and time alike for all of `sources`, so that a pivot keeps one row whole.
+    /// A single source needs none.
+    pub(super) fn row_order(&self, sources: &[usize]) -> Option<String> {
+        let own = || sources.iter().map(|&source| &self.values[source]);
+        let parts = own().flat_map(|it| [&it.value].into_iter().chain(&it.gives_point).chain(&it.is_null));
+        (sources.len() > 1).then(|| format!("cityHash64({})", list(parts)))
+    }
+
     /// The points that `values[source]` gives in `range`, in rows that pass all the `tests`. A field's id is its hash,
     /// or else 0, with the bits of `source` flipped.
     pub(super) fn relation(&self, source: usize, range: Interval, tests: impl Iterator<Item = String>) -> Relation {
@@ -112,6 +120,7 @@ impl SeriesMapping {
         Relation {
             from: self.from.clone(),
             shard_from: self.is_local.then(|| self.from.clone()),
+            takes_settings: false,
             filter: tests.join(" AND "),
             field: self
                 .field_hash()

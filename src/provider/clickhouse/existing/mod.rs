@@ -33,7 +33,7 @@ use crate::diagnostic::{Result, invalid};
 use crate::frame::Name;
 use crate::plan::{Plan, Scan};
 use crate::provider::files::{self, Dataset};
-use crate::provider::{Lookup, Provider, RemoteQuery, ScanRequest, SeriesSet};
+use crate::provider::{Lookup, Provider, RemoteQuery, ScanRequest, SeriesSet, StepDemand};
 use export::{Export, ExportedRows};
 use listing::TableSource;
 pub(crate) use name::TABLE_SCHEME;
@@ -155,6 +155,10 @@ impl Provider for MountedTable {
 
     fn reduces_across_series(&self) -> bool {
         self.keeps_summaries()
+    }
+
+    fn computes_steps(&self, demand: &StepDemand) -> bool {
+        self.last_seen().is_some_and(|table| table.series.as_ref().is_some_and(|it| it.computes_steps(demand)))
     }
 
     fn describe_scan(&self, scan: &Scan) -> Option<String> {

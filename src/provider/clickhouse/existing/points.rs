@@ -52,6 +52,11 @@ impl ListedRows {
         series
     }
 
+    /// The sources of values that have a series, in order.
+    pub(super) fn sources(&self) -> Vec<usize> {
+        self.sources.values().copied().collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
     /// Whether any set of keys has no wanted series.
     pub(super) fn has_rejected(&self) -> bool {
         self.selectors.len() < self.total
@@ -77,6 +82,8 @@ pub(super) struct TablePoints {
     /// The expression for a row's selector.
     pub selector: String,
     pub rows: ListedRows,
+    /// As [`SeriesMapping::row_order`], for the sources that have listed series.
+    pub row_order: Option<String>,
 }
 
 impl TablePoints {
@@ -118,7 +125,11 @@ impl ListedPoints for TablePoints {
         for (source, series) in by_source {
             for (condition, series) in self.conditions(series, source) {
                 let tests = self.tests.iter().cloned().chain(condition);
-                relations.push(Relation { series, ..self.mapping.relation(source, range, tests) });
+                let mut relation = Relation { series, ..self.mapping.relation(source, range, tests) };
+                if let Some(row_order) = &self.row_order {
+                    relation.tie_breakers = vec![row_order.clone()];
+                }
+                relations.push(relation);
             }
         }
         relations

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::provider::clickhouse::address;
 use crate::provider::clickhouse::client::{Client, Statement};
+use crate::provider::clickhouse::{address, settings};
 
 /// How long what is known of the server's release and the user's profile is trusted.
 const PROFILE_LIFETIME: Duration = Duration::from_secs(60);
@@ -42,27 +42,14 @@ struct Setting {
     is_changeable: bool,
 }
 
-/// The settings that right answers rest on, with their values.
-const REQUIRED: [(&str, &str); 18] = [
-    ("skip_unavailable_shards", "0"),
-    ("limit", "0"),
-    ("offset", "0"),
-    ("extremes", "0"),
-    ("prefer_column_name_to_alias", "0"),
-    ("aggregate_functions_null_for_empty", "0"),
-    ("distributed_group_by_no_merge", "0"),
-    ("timeout_overflow_mode", "throw"),
-    ("timeout_overflow_mode_leaf", "throw"),
-    ("read_overflow_mode", "throw"),
-    ("read_overflow_mode_leaf", "throw"),
-    ("result_overflow_mode", "throw"),
-    ("group_by_overflow_mode", "throw"),
-    ("sort_overflow_mode", "throw"),
-    ("distinct_overflow_mode", "throw"),
-    ("set_overflow_mode", "throw"),
-    ("join_overflow_mode", "throw"),
-    ("transfer_overflow_mode", "throw"),
-];
+impl Setting {
+    /// Reads a name, 1 if it may be changed, and a value, with spaces between them.
+    fn parse(line: &str) -> Option<(String, Setting)> {
+        let (name, rest) = line.split_once(' ')?;
+        let (is_free, value) = rest.split_once(' ')?;
+        Some((name.into(), Setting { value: value.into(), is_changeable: is_free == "1" }))
+    }
+}
 
 /// Settings that are never sent, since they would change what a user's view means. Statements only gain speed by the
 /// first, and the second concerns outer joins, which they make only where rows cannot share a series and a time.
@@ -94,12 +81,11 @@ impl Connection {
         let year = years.into_iter().flatten().next().unwrap_or_default();
         // A setting with bounds is left alone too. Old servers have no constraints.
         let is_free = if year >= 20 { "readonly = 0 AND isNull(min) AND isNull(max)" } else { "1" };
-        let listing = plain.lookup(format!("SELECT name, value, toUInt8({is_free}) FROM system.settings"), context);
-        let rows = plain.client.rows(listing, |[name, value, is_free], row| {
-            let setting = Setting { value: value.text(row).into(), is_changeable: is_free.words[row] != 0 };
-            (name.text(row).into_owned(), setting)
-        })?;
-        let mut profile: HashMap<String, Setting> = rows.into_iter().collect();
+        // It is a single row, since the profile may have a `limit`.
+        let line = format!("concat(name, ' ', toString(toUInt8({is_free})), ' ', replaceAll(value, '\\n', ' '))");
+        let sql = format!("SELECT arrayStringConcat(groupArray({line}), '\\n') FROM system.settings");
+        let listing = plain.client.rows(plain.lookup(sql, context), |[it], row| it.text(row).into_owned())?.concat();
+        let mut profile: HashMap<String, Setting> = listing.lines().filter_map(Setting::parse).collect();
         if profile.get("readonly").is_some_and(|it| it.value == "1") {
             profile.values_mut().for_each(|setting| setting.is_changeable = false);
         }
@@ -127,7 +113,7 @@ impl Connection {
 /// The settings to send with each statement. Fails if the profile fixes one at a value that could cut an answer short.
 fn overrides(profile: &HashMap<String, Setting>) -> Result<Vec<(&'static str, String)>> {
     let mut overrides = Vec::new();
-    for (name, required) in REQUIRED {
+    for (name, required) in settings::required(u32::MAX) {
         let Some(Setting { value, is_changeable }) = profile.get(name).filter(|it| it.value != required) else {
             continue;
         };

@@ -12,6 +12,9 @@ use crate::expr::Expr;
 use crate::frame::{Type, VALUE};
 use crate::plan::Reducer;
 
+/// The most series that a join lists in order to match rows by one number.
+const MOST_NUMBERED_SERIES: usize = 512;
+
 /// Rows with a time and some values. The relation's own value is not looked at.
 pub(super) struct ComputedRows {
     pub relation: Relation,
@@ -120,8 +123,7 @@ impl<'a> Recipe<'a> {
             }
             ("ANY LEFT", gathered(relations, &branch.joined, |relation| relation.shard_from.as_ref())?)
         };
-        let Relation { from, tags_high, time, .. } = &own;
-        own.from = format!("{from} {kind} JOIN ({right}) AS _m_right ON {tags_high} = _m_tags AND {time} = _m_at");
+        own.from = format!("{} {kind} JOIN {}", own.from, matched(&own, &right));
         Some((own, values))
     }
 
@@ -131,6 +133,28 @@ impl<'a> Recipe<'a> {
         relation.filter = narrowed(&relation.filter, &bindings.all_hold(&self.class.filters)?);
         Some(ComputedRows { relation, columns })
     }
+}
+
+/// What follows `JOIN` to match the rows of `own` with those of the query `right`, by `_m_tags` and `_m_at`.
+///
+/// One number hashes quicker than two. Each tag set gets a stretch of the numbers for its times, if they all fit.
+fn matched(own: &Relation, right: &str) -> String {
+    let Relation { tags_high, time, series, range, .. } = own;
+    let (count, length) = (series.len() as u64, range.stop.abs_diff(range.start));
+    if series.len() > MOST_NUMBERED_SERIES || length.checked_mul(count + 1).is_none() {
+        return format!("({right}) AS _m_right ON {tags_high} = _m_tags AND {time} = _m_at");
+    }
+    // A series that has appeared since the listing gets the last stretch, which the right side leaves empty.
+    // The last pair makes both arrays as wide as the other arguments.
+    let (tags, rest) = (list(series.iter().map(|id| id.tags_high)), count * length);
+    let starts = list((0..count).map(|at| at * length));
+    let start = |of: &str| format!("transform({of}, [{tags}, {0}], [{starts}, {0}], toUInt64({rest}))", u64::MAX);
+    format!(
+        "(SELECT *, toUInt64(_m_at) + ({} AS _m_start) AS _m_key FROM ({right}) WHERE _m_start != {rest}) AS _m_right \
+         ON toUInt64({time}) + {} = _m_key",
+        start("_m_tags"),
+        start(tags_high)
+    )
 }
 
 fn narrowed(filter: &str, condition: &str) -> String {

@@ -6,12 +6,13 @@
 //! | Job | Modules |
 //! |---|---|
 //! | From a sub-plan to classes of tables | `derive`, `class`, `example` |
-//! | From those to statements | `statements`, `merges`, `slices` |
+//! | From those to statements | `statements`, `merges`, `slices`, `edges` |
 //! | The SQL | `select`, `combine`, `term`, `grid` |
 
 mod class;
 mod combine;
 mod derive;
+mod edges;
 mod example;
 mod grid;
 mod merges;
@@ -30,14 +31,15 @@ use crate::context::Context;
 use crate::diagnostic::{Error, Result};
 use crate::plan::{Op, Plan, Projection, Scan};
 use crate::points::KeyGroup;
-use crate::provider::{Demand, RemoteQuery, ScanRequest, SeriesSet};
+use crate::provider::{Demand, Edge, RemoteQuery, ScanRequest, SeriesSet};
 use crate::time::Interval;
 use class::{Combination, TableClass};
 use derive::{derive, scans_of};
+use edges::EdgeFinder;
 use example::Example;
 use merges::{MAPPED_SERIES, MOST_MAPPED_SERIES};
 use slices::{Slice, Slicer};
-use statements::{ScannedPoints, Statements};
+use statements::{RowsOf, ScannedPoints, Statements};
 
 /// The series of `groups`, which are among those of `listing`, with the rows that `request` demands.
 pub(super) fn open_scan(listing: &Listing, groups: &[KeyGroup], request: &ScanRequest) -> Result<RemoteSeries> {
@@ -143,6 +145,20 @@ impl ScannedPoints for ListedScans<'_> {
 
     fn slices(&self, ids: &[SeriesId], whole: Slice, held: &dyn Fn(&Slice) -> Vec<Relation>) -> Result<Vec<Slice>> {
         Slicer { points: &*self.listings[0].points, ids, held, context: self.context }.cut(whole)
+    }
+
+    fn ranges_for_edge(
+        &self,
+        series: Vec<SeriesId>,
+        edge: Edge,
+        rows: &RowsOf,
+    ) -> Result<Vec<(Vec<SeriesId>, Interval)>> {
+        let points = &*self.listings[0].points;
+        // Without an index, measuring a few series costs as much as reading all.
+        if !points.indexes_series() {
+            return Ok(vec![(series, self.range())]);
+        }
+        EdgeFinder { points, edge, rows, context: self.context }.divide(series, self.range())
     }
 }
 

@@ -75,6 +75,14 @@ fn arrival_order(relation: &Relation) -> Vec<String> {
 /// The origin and length of the stretches within which rows are reduced, if they are not all reduced together.
 type Stretches = Option<(i64, u64)>;
 
+/// The earliest time that a row's stretch can have. Unlike the earliest that it does have, it needs no aggregate.
+fn first_time(relation: &Relation, stretches: Stretches) -> String {
+    let start = format!("toInt64({})", relation.range.start);
+    let Some((origin, length)) = stretches else { return format!("materialize({start})") };
+    let number = stretch_number(&relation.time, origin, length);
+    format!("greatest(toInt64({number} * {length} + toInt64({origin})), {start})")
+}
+
 impl Select<'_> {
     /// The statement.
     pub(super) fn statement(&self) -> Option<RowSelect> {
@@ -225,7 +233,7 @@ impl Select<'_> {
             None => None,
         };
         let sql = self.united(|rows| {
-            let mut row = ReplyRow { time: format!("min({})", rows.relation.time), ..ReplyRow::of(rows) };
+            let mut row = ReplyRow { time: first_time(&rows.relation, stretches), ..ReplyRow::of(rows) };
             row.weight = "count()".into();
             row.nulls = "toUInt8(0)".into();
             row.values = rows.columns.iter().map(|column| zero(column.ty).into()).collect();

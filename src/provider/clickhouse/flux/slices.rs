@@ -26,9 +26,9 @@ pub(super) struct Slice {
 
 /// How many rows there are at most, and their times.
 #[derive(Clone, Copy)]
-struct Size {
-    rows: u64,
-    extent: Interval,
+pub(super) struct Size {
+    pub rows: u64,
+    pub extent: Interval,
 }
 
 impl Size {
@@ -52,7 +52,7 @@ impl Slicer<'_> {
     pub(super) fn cut(&self, whole: Slice) -> Result<Vec<Slice>> {
         let is_indexed = self.points.indexes_series();
         let most_rows = self.points.shard_count() as u64 * if is_indexed { INDEXED_ROWS } else { UNINDEXED_ROWS };
-        let sizes = self.sizes(&whole)?;
+        let sizes = sizes_by(self.points, &(self.held)(&whole), |it| it.tags_high.clone(), self.context)?;
         let mut runs: Vec<(Range<usize>, Option<Size>)> = Vec::new();
         for table in whole.tables {
             let own = sizes.get(&self.ids[table].tags_high).copied();
@@ -79,31 +79,31 @@ impl Slicer<'_> {
         }
         Ok(slices)
     }
+}
 
-    /// The size of each tag set in a slice, by its `tags_high`.
-    fn sizes(&self, slice: &Slice) -> Result<HashMap<u64, Size>> {
-        let mut sizes: HashMap<u64, Size> = HashMap::new();
-        for Relation { from, filter, tags_high, time, .. } in (self.held)(slice) {
-            // Counting overwritten points too is several times as quick.
-            let from = from.strip_suffix(" FINAL").unwrap_or(&from);
-            let sql = format!(
-                "SELECT {tags_high} AS _m_tags, count(), min({time}), max({time}) FROM {from} WHERE {filter} \
-                 GROUP BY _m_tags"
-            );
-            let found = self.points.client().rows(
-                self.points.statement(sql, self.context),
-                |[tags, rows, first, last], at| {
-                    let extent =
-                        Interval { start: first.words[at] as i64, stop: (last.words[at] as i64).saturating_add(1) };
-                    (tags.words[at], Size { rows: rows.words[at], extent })
-                },
-            )?;
-            for (tags, size) in found {
-                sizes.entry(tags).and_modify(|known| *known = known.plus(size)).or_insert(size);
-            }
+/// The size of the rows of `relations`, for each value of the number that `key` spells.
+pub(super) fn sizes_by(
+    points: &dyn ListedPoints,
+    relations: &[Relation],
+    key: fn(&Relation) -> String,
+    context: &Context,
+) -> Result<HashMap<u64, Size>> {
+    let mut sizes: HashMap<u64, Size> = HashMap::new();
+    for relation @ Relation { from, filter, time, .. } in relations {
+        // Counting overwritten points too is several times as quick.
+        let (from, key) = (from.strip_suffix(" FINAL").unwrap_or(from), key(relation));
+        let sql = format!(
+            "SELECT {key} AS _m_key, count(), min({time}), max({time}) FROM {from} WHERE {filter} GROUP BY _m_key"
+        );
+        let found = points.client().rows(points.statement(sql, context), |[keys, rows, first, last], at| {
+            let extent = Interval { start: first.words[at] as i64, stop: (last.words[at] as i64).saturating_add(1) };
+            (keys.words[at], Size { rows: rows.words[at], extent })
+        })?;
+        for (key, size) in found {
+            sizes.entry(key).and_modify(|known| *known = known.plus(size)).or_insert(size);
         }
-        Ok(sizes)
     }
+    Ok(sizes)
 }
 
 /// Cuts `range` into stretches that would each have up to `most_rows`, if its rows were spread evenly.

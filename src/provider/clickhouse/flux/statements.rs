@@ -14,7 +14,7 @@ use super::super::relation::Relation;
 use super::super::series::TableShape;
 use super::super::sql::LISTED_IDS;
 use super::class::{Combination, Input, TableClass};
-use super::combine::Recipe;
+use super::combine::{ComputedRows, Recipe};
 use super::merges::{MAPPED_SERIES, Merges, mixes};
 use super::select::Select;
 use super::slices::Slice;
@@ -25,6 +25,9 @@ use crate::frame::{Name, Role, TIME, Type, VALUE};
 use crate::plan::Reducer;
 use crate::provider::{Demand, Edge, Merge};
 use crate::time::Interval;
+
+/// Gives the rows of some series in a range.
+pub(super) type RowsOf<'a> = dyn Fn(&[SeriesId], Interval) -> Vec<Relation> + 'a;
 
 /// The points of the scans that classes come from.
 pub(super) trait ScannedPoints {
@@ -41,6 +44,16 @@ pub(super) trait ScannedPoints {
 
     /// Cuts a join of the tables `ids`, for which ClickHouse would hold the rows of `held`.
     fn slices(&self, ids: &[SeriesId], whole: Slice, held: &dyn Fn(&Slice) -> Vec<Relation>) -> Result<Vec<Slice>>;
+
+    /// Divides series into lists, each with a range that holds the `edge` of its `rows`.
+    fn ranges_for_edge(
+        &self,
+        series: Vec<SeriesId>,
+        _edge: Edge,
+        _rows: &RowsOf,
+    ) -> Result<Vec<(Vec<SeriesId>, Interval)>> {
+        Ok(vec![(series, self.range())])
+    }
 }
 
 /// Tables, and the statements for their rows.
@@ -96,7 +109,7 @@ pub(super) fn plan(classes: &[TableClass], demand: &Demand, points: &dyn Scanned
     for batch in batches(classes, &shapes).into_iter().filter(|_| !points.range().is_empty()) {
         let Some(recipe) = Recipe::new(batch.class, &batch.outputs, reducer) else { return Ok(None) };
         let own = match batch.class.combination {
-            Combination::None => planner.of_one_input(&batch, &recipe),
+            Combination::None => planner.of_one_input(&batch, &recipe)?,
             Combination::Join | Combination::Pivot => planner.of_several_inputs(&batch, &recipe)?,
         };
         let Some(own) = own else { return Ok(None) };
@@ -181,14 +194,29 @@ impl Planner<'_> {
         Select { branches: &branches, demand: self.demand, merges: self.merges.as_ref() }.statement().map(Some)
     }
 
-    fn of_one_input(&self, batch: &TableBatch, recipe: &Recipe) -> Option<Vec<RowSelect>> {
+    fn of_one_input(&self, batch: &TableBatch, recipe: &Recipe) -> Result<Option<Vec<RowSelect>>> {
+        let relations = |series: &[SeriesId], range| self.points.relations(batch.class.inputs[0].scan, series, range);
+        // A row counts as null if the first of its computed columns is.
+        let rows = |series: &[SeriesId], range| {
+            let computed = relations(series, range).into_iter().filter_map(|it| recipe.rows(vec![it])).flatten();
+            let with_nulls = |rows: ComputedRows| Relation {
+                is_null: rows.columns.first().map(|column| column.is_null.clone()),
+                ..rows.relation
+            };
+            computed.map(with_nulls).collect()
+        };
         let mut selects = Vec::new();
         for series in self.lists(&batch.ids[0]) {
-            for relation in self.points.relations(batch.class.inputs[0].scan, &series, self.points.range()) {
-                selects.extend(self.select(recipe, vec![relation])?);
+            let parts = match self.demand {
+                Demand::Edge(edge) => self.points.ranges_for_edge(series, *edge, &rows)?,
+                _ => vec![(series, self.points.range())],
+            };
+            for relation in parts.iter().flat_map(|(series, range)| relations(series, *range)) {
+                let Some(own) = self.select(recipe, vec![relation]) else { return Ok(None) };
+                selects.extend(own);
             }
         }
-        Some(selects)
+        Ok(Some(selects))
     }
 
     /// Cuts series into lists that one statement can tell apart, each in the order of their tags.

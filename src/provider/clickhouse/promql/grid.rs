@@ -73,11 +73,14 @@ impl WindowGrid {
 /// levels, which passes them on in 256 blocks instead of one, so the arrays that `columns` make take little memory.
 pub(super) fn select_by_series(relation: &Relation, columns: &str, grouping: &str) -> String {
     let Relation { field, tags_high, tags_low, .. } = relation;
-    format!(
+    let mut select = format!(
         "SELECT {field} AS _m_field, {tags_high} AS _m_high, {tags_low} AS _m_low, {columns} {} \
-         GROUP BY {SERIES}{grouping} SETTINGS distributed_group_by_no_merge = {}{}",
-        relation.clauses(),
-        u8::from(relation.shard_from.is_some()),
-        if grouping.is_empty() { ", group_by_two_level_threshold = 16" } else { "" }
-    )
+         GROUP BY {SERIES}{grouping}",
+        relation.clauses()
+    );
+    if relation.takes_settings {
+        select += &format!(" SETTINGS distributed_group_by_no_merge = {}", u8::from(relation.shard_from.is_some()));
+        select += if grouping.is_empty() { ", group_by_two_level_threshold = 16" } else { "" };
+    }
+    select
 }
