@@ -420,7 +420,8 @@ def limiting_profile(backend, _share):
         for bucket in ("t", "own"):
             if isinstance(backend, Chdb):
                 execute(backend, "SET limit = 5")
-            assert front.values(f'from(bucket: "{bucket}") |> range(start: 0)') == ["1"] * 19
+            values = front.values(f'from(bucket: "{bucket}") |> range(start: 0)')
+            assert values == ["1"] * 19, (bucket, values)
     return "passed"
 
 

@@ -55,6 +55,10 @@ impl Setting {
 /// first, and the second concerns outer joins, which they make only where rows cannot share a series and a time.
 const UNTOUCHED: [&str; 2] = ["distributed_group_by_no_merge", "join_use_nulls"];
 
+/// Settings that a query always sees as 0 in `system.settings`, so they are always sent. A user who may not change them
+/// may still send the value that they have, and is otherwise refused by name.
+const HIDDEN: [&str; 2] = ["limit", "offset"];
+
 impl TableServer {
     /// `urls` is a list with commas, of servers that all have the same tables.
     pub(crate) fn new(urls: &str) -> Result<TableServer> {
@@ -93,6 +97,9 @@ impl Connection {
             .iter_mut()
             .filter(|(name, _)| UNTOUCHED.contains(&name.as_str()))
             .for_each(|(_, it)| it.is_changeable = false);
+        for (_, setting) in profile.iter_mut().filter(|(name, _)| HIDDEN.contains(&name.as_str())) {
+            *setting = Setting { value: "unknown".into(), is_changeable: true };
+        }
         let overrides = overrides(&profile)?;
         let changeable = profile.into_iter().filter(|(_, it)| it.is_changeable).map(|(name, _)| name).collect();
         Ok(Connection { is_recent: year >= 22, changeable: Arc::new(changeable), overrides, ..plain })
