@@ -6,12 +6,12 @@ use clap::Subcommand;
 
 use super::export::export;
 use super::schema::{self, FieldTypes};
-use super::{Options, parse, progress, usage};
+use super::{Options, progress, usage};
 use crate::diagnostic::Result;
 use crate::engine::{BucketSettings, Catalog, Dataset, Engine, ImportOptions, PointDeletion, Session, TagCondition};
 use crate::frame::{Array, Column, Frame, Type};
 use crate::server::predicate;
-use crate::time::{Duration, Interval};
+use crate::time::Interval;
 use crate::views;
 
 #[derive(clap::Args)]
@@ -119,15 +119,10 @@ pub(crate) struct Conditions(Vec<TagCondition>);
 const FOREVER: &str = "forever";
 
 #[derive(Clone, Copy)]
-pub(crate) struct Retention(Option<i64>);
+pub(crate) struct Retention(pub Option<i64>);
 
-fn retention(text: &str) -> Result<Retention, &'static str> {
-    // A bare number would be seconds, and expire nearly everything of someone who meant days.
-    match text {
-        FOREVER => Ok(Retention(None)),
-        _ if text.ends_with(|last: char| last.is_ascii_digit()) => Err("expected a unit, as in 30d, or `forever`"),
-        _ => parse::duration(text).map(|period| Retention(Some(period.approximate()))),
-    }
+pub(super) fn retention(text: &str) -> Result<Retention, &'static str> {
+    views::parse_retention(text).map(Retention)
 }
 
 pub(super) fn field_type(text: &str) -> Result<(String, Type), &'static str> {
@@ -228,9 +223,7 @@ fn listing(catalog: &Catalog) -> Result<Frame> {
             "plain"
         }
     };
-    let period =
-        |bucket: &BucketSettings| bucket.retention.map_or(FOREVER.into(), |it| Duration::from_nanos(it).to_string());
-    let periods: Vec<String> = buckets.iter().map(period).collect();
+    let periods: Vec<String> = buckets.iter().map(|bucket| views::format_retention(bucket.retention)).collect();
     let columns = vec![
         Column::row("name", Array::from_strs(buckets.iter().map(|bucket| &*bucket.name))),
         Column::row("kind", Array::from_strs(buckets.iter().map(kind))),

@@ -1,13 +1,15 @@
-//! The command `view`, which creates, refreshes and deletes views.
+//! The command `view`, which creates, replaces, refreshes and deletes views.
 
 use std::path::PathBuf;
 
+use super::show::print_script;
+use super::store::{Retention, retention};
 use super::{Options, progress, read_script, terminal};
 use crate::context::Context;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::engine::{Catalog, Session};
 use crate::frame::{Array, Cell, Column, Frame, Type};
-use crate::views;
+use crate::views::{self, Installed, ViewDefinition};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum ViewCommand {
@@ -19,10 +21,28 @@ pub(crate) enum ViewCommand {
 #[derive(clap::Subcommand)]
 pub(crate) enum ViewAction {
     /// Store a Flux query as a view, and backfill it
-    Create { name: String, file: PathBuf },
+    Create {
+        name: String,
+        file: PathBuf,
+        /// If a view has this name, give it the new query. Readers see the old rows until the new ones are complete
+        #[arg(long)]
+        replace: bool,
+        /// How long its rows are kept, such as 90d, or `forever`
+        #[arg(long, value_name = "D", value_parser = retention)]
+        retention: Option<Retention>,
+    },
+    /// Print a view's sources, readers, retention period, state and query
+    Show { name: String },
+    /// Change how long a view keeps its rows
+    Update {
+        name: String,
+        /// Such as 90d, or `forever`
+        #[arg(long, value_name = "D", value_parser = retention)]
+        retention: Retention,
+    },
     /// Show each view, what it reads, whether its stored rows are up to date, and why they cannot be
     List,
-    /// Store what is pending in one view or in all, as `serve` does. It also resumes a backfill
+    /// Store what is pending in one view or in all, as `serve` does. It also resumes a backfill or a replacement
     Refresh { name: Option<String> },
     /// Turn a view into a plain bucket, so that its sources can go
     Detach {
@@ -41,8 +61,20 @@ impl ViewCommand {
         let (catalog, context) = (session.catalog(), session.evaluator.context());
         let refresh = |name: &str| progress::during(&context, || views::refresh(&catalog, name, &context));
         match action {
-            ViewAction::Create { name, file } => {
-                views::create(session, &name, &file.display().to_string(), &read_script(&file)?)?;
+            ViewAction::Create { name, file, replace, retention } => {
+                let (file_name, script) = (&file.display().to_string(), &read_script(&file)?);
+                let definition = ViewDefinition { name: &name, file_name, script, retention: retention.map(|it| it.0) };
+                if !replace && views::names(&catalog)?.contains(&name) {
+                    return Err(Error::new(ErrorKind::Conflict, format!("there is already a view \"{name}\""))
+                        .help("add --replace to give it this query"));
+                }
+                if progress::during(&context, || views::install(session, &definition, replace, &context))?
+                    == Installed::Replaced
+                {
+                    session.engine.compact(&context);
+                    terminal::say(&format!("replaced the view {name:?}\n"));
+                    return Ok(());
+                }
                 let kept = format!(
                     "the view exists: `millrace view refresh {name}` resumes its backfill, and `view delete` removes it"
                 );
@@ -50,10 +82,16 @@ impl ViewCommand {
                 terminal::say(&format!("created the view {name:?}\n"));
                 Ok(())
             }
+            ViewAction::Show { name } => show(options, &catalog, &name, &context),
+            ViewAction::Update { name, retention } => {
+                progress::during(&context, || views::set_view_retention(&catalog, &name, retention.0, &context))?;
+                session.engine.compact(&context);
+                Ok(())
+            }
             ViewAction::Refresh { name: Some(name) } => refresh(&name),
             ViewAction::Refresh { name: None } => {
                 let all = views::names(&catalog)?;
-                crate::Error::gather(all.iter().filter_map(|name| refresh(name).err()).collect())
+                Error::gather(all.iter().filter_map(|name| refresh(name).err()).collect())
             }
             ViewAction::Detach { name, stored: true } => views::detach_stored(&catalog, &name),
             ViewAction::Detach { name, stored: false } => {
@@ -63,6 +101,17 @@ impl ViewCommand {
             ViewAction::List => options.print_listing(&context, "views", listing(&catalog, &context)?),
         }
     }
+}
+
+fn show(options: &Options, catalog: &Catalog, name: &str, context: &Context) -> Result<()> {
+    let status = views::status(catalog, name, context)?;
+    let mut facts = vec![("view", name.to_string()), ("sources", status.sources.join(", "))];
+    facts.extend((!status.readers.is_empty()).then(|| ("read by", status.readers.join(", "))));
+    facts.push(("retention", views::format_retention(status.retention)));
+    facts.push(("up to date", matches!(status.is_fresh, Ok(true)).to_string()));
+    facts.extend(status.is_fresh.err().map(|error| ("error", error.to_string())));
+    facts.extend(status.pending_script.map(|_| ("replacement", "pending, and a refresh completes it".into())));
+    print_script(options, &facts, &status.script.unwrap_or_default())
 }
 
 fn listing(catalog: &Catalog, context: &Context) -> Result<Frame> {

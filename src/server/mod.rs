@@ -17,6 +17,7 @@ mod reply;
 mod request;
 mod scheduler;
 mod tls;
+mod views;
 mod work;
 #[cfg(test)]
 mod tests;
@@ -38,7 +39,6 @@ use crate::diagnostic::{Error, Result};
 use crate::engine::{Engine, Permissions};
 use crate::promql::MetricLayout;
 use crate::time;
-use crate::views;
 use auth::Access;
 pub(crate) use auth::Tokens;
 use connections::Registry;
@@ -219,7 +219,7 @@ impl Server {
                 keeping_fresh.metrics.view_failures.fetch_add(1, Relaxed);
                 keeping_fresh.log(LogLevel::Failures, format_args!("{error}"));
             };
-            views::keep_fresh(&keeping_fresh.engine, &keeping_fresh.stopping, report)
+            crate::views::keep_fresh(&keeping_fresh.engine, &keeping_fresh.stopping, report)
         })?;
         runtime.block_on(async {
             let listener = tokio::net::TcpListener::from_std(listener)?;
@@ -250,6 +250,7 @@ fn routes(shared: &Arc<ServerState>) -> Router {
         .nest("/api/v1", prometheus::reading())
         .nest("/prom/{bucket}/api/v1", prometheus::reading())
         .merge(pipes::routes())
+        .merge(views::routes())
         .route("/metrics", get(observe::metrics))
         .fallback(async || Failure::not_found("path not found"))
         .layer(needing(Access::AnyToken));

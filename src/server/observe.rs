@@ -22,7 +22,7 @@ use crate::engine::{Engine, ResourceKind, Right, TokenAction};
 use crate::time;
 
 /// The routes that are counted apart. A fixed list keeps the number of series small.
-const ROUTES: [&str; 17] = [
+const ROUTES: [&str; 18] = [
     "/api/v2/query",
     "/api/v2/write",
     "/api/v2/delete",
@@ -37,6 +37,7 @@ const ROUTES: [&str; 17] = [
     "/api/v1/write",
     "/v0/events",
     "/v0/pipes",
+    "/v0/views",
     "/write",
     "/query",
     "/metrics",

@@ -5,7 +5,7 @@ use prost::Message;
 use super::database::ItemKind;
 use super::encoding::{decode, seal};
 use super::index::IndexState;
-use super::{Region, Snapshot, Store, Transaction};
+use super::{Region, Snapshot, Store, Transaction, public_name};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::points::Repeats;
 use crate::provider::storage::{
@@ -62,7 +62,7 @@ pub(crate) struct Bucket {
     pub(super) retired: Vec<u8>,
     /// How far earlier retention periods got.
     #[prost(int64, optional, tag = 11)]
-    expired: Option<i64>,
+    pub(super) expired: Option<i64>,
     #[prost(string, tag = 12)]
     pub description: String,
     /// What a client has set in place of the usual length of its [`ShardPeriods`].
@@ -93,6 +93,12 @@ impl Bucket {
 
     pub(super) fn repeats(&self) -> Repeats {
         if self.append { Repeats::Keep } else { Repeats::LastWins }
+    }
+
+    /// The views that read it, or will once their drafts are published.
+    pub(crate) fn readers(&self) -> Vec<&str> {
+        let mut seen = hashbrown::HashSet::new();
+        self.watchers.iter().map(|watcher| public_name(watcher)).filter(|name| seen.insert(*name)).collect()
     }
 
     /// Fails if the bucket is a view's.
@@ -180,9 +186,13 @@ impl Transaction<'_> {
         if self.bucket(name)?.is_some() {
             return Err(existing_bucket(name));
         }
-        let (id, BucketOptions { append, view, .. }) = (self.next_number(), options);
+        Ok(Bucket { append: options.append, view: options.view, ..self.empty_bucket(name) })
+    }
+
+    /// As [`Transaction::new_bucket`], with the default settings and any name.
+    pub(super) fn empty_bucket(&mut self, name: &str) -> Bucket {
         let index = IndexState { unused_keys: Some(0), ..IndexState::default() };
-        Ok(Bucket { id, name: name.into(), append, view, created: self.now, index, ..Bucket::default() })
+        Bucket { id: self.next_number(), name: name.into(), created: self.now, index, ..Bucket::default() }
     }
 
     /// Points that have expired stay gone, however long the new period is.
@@ -239,7 +249,7 @@ impl Transaction<'_> {
         let bucket = self.require(name)?;
         bucket.refuse_view()?;
         if !bucket.watchers.is_empty() {
-            let message = format!("\"{name}\" is needed by these views: {}", bucket.watchers.join(", "));
+            let message = format!("\"{name}\" is needed by these views: {}", bucket.readers().join(", "));
             return Err(Error::new(ErrorKind::Conflict, message).help("detach or delete them first"));
         }
         self.has_changes = true;

@@ -9,6 +9,7 @@
 //! | Read less | `edge`, `shortcut`, `summary`, `calendar` |
 //! | Write a batch | `write`, `sorted`, `admit`, `series_cache`, `lookup`, `field_types`, `pack` |
 //! | Write any amount | `writer`, `staging`, `bulk`, `pending` |
+//! | Replace a view's rows | `draft` |
 //! | Compact | `compactor`, `compact`, `merge`, `index`, `sweep`, `lookup_merge` |
 //! | Keep room on the disk | `reclaim`, `disk`, `checkpoint`, `recent` |
 //! | Notice faults | `health`, `files`, `raw`, `lock` |
@@ -29,6 +30,7 @@ mod compact;
 mod compactor;
 mod database;
 mod disk;
+mod draft;
 mod edge;
 mod encoding;
 mod field_types;
@@ -90,6 +92,7 @@ pub(crate) use compactor::Compactor;
 use database::Database;
 #[cfg(test)]
 pub(crate) use database::{FILE_NAME, FORMAT_VERSION};
+pub(crate) use draft::{draft_name, is_draft, public_name};
 pub(crate) use health::StoreMetrics;
 pub(crate) use matcher::Matcher;
 pub(crate) use region::Region;

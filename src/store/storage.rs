@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Bucket, BucketOptions, Effort, Matcher, Snapshot, Store, Transaction};
+use super::{Bucket, BucketOptions, Effort, Matcher, Snapshot, Store, Transaction, is_draft};
 use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::points::{Batch, KeyGroup};
@@ -85,11 +85,11 @@ impl Bucket {
 
 impl Registry for Snapshot {
     fn settings(&self, name: &str) -> Result<Option<BucketSettings>> {
-        Ok(self.bucket(name)?.map(Bucket::into_settings))
+        Ok(self.bucket(name)?.filter(|_| !is_draft(name)).map(Bucket::into_settings))
     }
 
     fn all_settings(&self) -> Result<Vec<BucketSettings>> {
-        Ok(self.buckets()?.into_iter().map(Bucket::into_settings).collect())
+        Ok(self.buckets()?.into_iter().filter(|bucket| !is_draft(&bucket.name)).map(Bucket::into_settings).collect())
     }
 
     fn record(&self, key: &str) -> Result<Option<Vec<u8>>> {

@@ -14,7 +14,7 @@ use super::{Maintenance, View};
 use crate::context::{Cancel, Context, Resources};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::engine::Engine;
-use crate::store::{Effort, Snapshot, Store};
+use crate::store::{Effort, Snapshot, Store, is_draft, public_name};
 use crate::time::MINUTE;
 
 /// How often the views are looked at.
@@ -93,7 +93,7 @@ impl Refresher<'_> {
                 let view = View::require(&snapshot, &name)?;
                 let known = self.lookback.get(&view.script).copied();
                 lookback.extend(known.map(|known| (view.script.clone(), known)));
-                if view.has_work_left() {
+                if view.has_work_left() || is_draft(&name) {
                     return Ok(true);
                 }
                 if is_round {
@@ -118,6 +118,10 @@ impl Refresher<'_> {
     }
 
     fn compute(&mut self, name: &str) -> Result<()> {
+        if is_draft(name) {
+            self.commit();
+            return super::replace::resume(self.store, public_name(name), &self.context());
+        }
         let (context, sources) = (self.context(), View::require(&*self.store.snapshot()?, name)?.sources);
         let held: usize = self.computed.iter().map(|it| it.step.bytes()).sum();
         if held >= step_bytes(&context) || self.computed.iter().any(|it| sources.contains(&it.before.name)) {

@@ -1,19 +1,67 @@
-//! Creates, lists, detaches and deletes views.
+//! Creates, replaces, lists, detaches and deletes views.
 
 use super::refresh::refresh_in;
+use super::replace::{discard_draft, replace, unwatch_sources};
+use super::retention::{affected_views, set_retention};
 use super::{Maintenance, View, ViewQuery};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::engine::{BucketAction, Catalog, Session};
-use crate::store::{BucketOptions, Store, Transaction};
+use crate::store::{Bucket, BucketOptions, Snapshot, Store, Transaction, draft_name, is_draft};
+
+/// A view as a user gives it.
+pub(crate) struct ViewDefinition<'a> {
+    pub name: &'a str,
+    /// What errors call the script.
+    pub file_name: &'a str,
+    pub script: &'a str,
+    /// Its retention period if one is given, in which `None` is for ever. Otherwise a replaced view keeps its own.
+    pub retention: Option<Option<i64>>,
+}
+
+/// What [`install`] has done.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Installed {
+    /// The view reads correctly, and [`refresh`](super::refresh()) backfills it.
+    Created,
+    /// The new rows are complete.
+    Replaced,
+}
+
+/// Stores a view. With `may_replace`, one of that name gets the new query once the rows of that are complete.
+pub(crate) fn install(
+    session: &mut Session,
+    definition: &ViewDefinition,
+    may_replace: bool,
+    context: &Context,
+) -> Result<Installed> {
+    let (&ViewDefinition { name, file_name, script, retention }, catalog) = (definition, session.catalog());
+    let store = catalog.store_to_change(BucketAction::Manage, name)?;
+    let is_view = store.snapshot()?.bucket(name)?.is_some_and(|bucket| bucket.view && !is_draft(name));
+    let installed = if is_view && may_replace {
+        let new = define(session, store, name, file_name, script)?;
+        if let Some(retention) = retention {
+            affected_views(store, &*store.snapshot()?, name, retention, context)?;
+        }
+        replace(store, new, context).map(|()| Installed::Replaced)?
+    } else {
+        create(session, name, file_name, script).map(|()| Installed::Created)?
+    };
+    retention.map_or(Ok(()), |retention| set_retention(&catalog, name, retention, context)).map(|()| installed)
+}
+
+fn define(session: &mut Session, store: &Store, name: &str, file_name: &str, script: &str) -> Result<View> {
+    let file = session.sources.add(file_name, script);
+    let view = ViewQuery::define(session, name, file, script, &*store.snapshot()?)?;
+    view.sources.iter().try_for_each(|source| session.catalog().authorize(BucketAction::Read, source))?;
+    Ok(view)
+}
 
 /// Stores a view. It reads correctly at once; [`refresh`](super::refresh()) backfills it.
 pub(crate) fn create(session: &mut Session, name: &str, file_name: &str, script: &str) -> Result<()> {
     let catalog = session.catalog();
     let store = catalog.store_to_change(BucketAction::Manage, name)?;
-    let file = session.sources.add(file_name, script);
-    let view = ViewQuery::define(session, name, file, script, &*store.snapshot()?)?;
-    view.sources.iter().try_for_each(|source| catalog.authorize(BucketAction::Read, source))?;
+    let view = define(session, store, name, file_name, script)?;
     store.transact(|transaction| {
         // A source's retention period may have been shortened since the check.
         if let Maintenance::Stopped(_) = Maintenance::of(&view, store, transaction, &session.evaluator.context())? {
@@ -27,8 +75,15 @@ pub(crate) fn create(session: &mut Session, name: &str, file_name: &str, script:
 
 /// How a view stands.
 pub(crate) struct ViewStatus {
-    /// The buckets and views that it reads. There are none if its record is damaged.
+    /// Its query. There is none if its record is damaged, nor any source.
+    pub script: Option<String>,
+    /// The query that is about to replace it.
+    pub pending_script: Option<String>,
+    /// The buckets and views that it reads.
     pub sources: Vec<String>,
+    /// The views that read it.
+    pub readers: Vec<String>,
+    pub retention: Option<i64>,
     /// Whether its stored rows are up to date. The error says why they cannot be brought up to date.
     pub is_fresh: Result<bool>,
 }
@@ -37,7 +92,10 @@ pub(crate) struct ViewStatus {
 pub(crate) fn names(catalog: &Catalog) -> Result<Vec<String>> {
     let mut views = catalog.list_stored()?;
     views.retain(|bucket| bucket.view);
-    views.sort_by_key(|bucket| bucket.id);
+    if let Some(first) = views.first() {
+        let ordered = View::names(&*catalog.store_for(BucketAction::Read, &first.name)?.snapshot()?)?;
+        views.sort_by_cached_key(|bucket| ordered.iter().position(|name| *name == bucket.name));
+    }
     Ok(views.into_iter().map(|bucket| bucket.name).collect())
 }
 
@@ -45,15 +103,25 @@ pub(crate) fn names(catalog: &Catalog) -> Result<Vec<String>> {
 pub(crate) fn status(catalog: &Catalog, name: &str, context: &Context) -> Result<ViewStatus> {
     let store = catalog.store_for(BucketAction::Read, name)?;
     let snapshot = store.snapshot()?;
-    let view = match View::require(&snapshot, name) {
-        Ok(view) => view,
-        Err(error) => return Ok(ViewStatus { sources: Vec::new(), is_fresh: Err(error) }),
-    };
-    let is_fresh = Maintenance::of(&view, store, &snapshot, context).and_then(|maintenance| match maintenance {
+    let bucket = require_view_bucket(&snapshot, name)?;
+    let view = View::require(&snapshot, name);
+    let is_fresh = view.clone().and_then(|view| match Maintenance::of(&view, store, &snapshot, context)? {
         Maintenance::Possible(_) => view.is_fresh(&snapshot),
         Maintenance::Stopped(reason) => Err(reason),
     });
-    Ok(ViewStatus { sources: view.sources, is_fresh })
+    let (script, sources) = view.map_or((None, Vec::new()), |view| (Some(view.script), view.sources));
+    Ok(ViewStatus {
+        script,
+        pending_script: View::find(&snapshot, &draft_name(name)).ok().flatten().map(|draft| draft.script),
+        sources,
+        readers: bucket.readers().into_iter().map(String::from).collect(),
+        retention: bucket.retention,
+        is_fresh,
+    })
+}
+
+fn require_view_bucket(snapshot: &Snapshot, name: &str) -> Result<Bucket> {
+    snapshot.bucket(name)?.filter(|bucket| bucket.view && !is_draft(name)).ok_or_else(|| View::unknown(snapshot, name))
 }
 
 /// Turns a view into a plain bucket that holds what it read as.
@@ -105,12 +173,9 @@ pub(crate) fn delete(catalog: &Catalog, name: &str) -> Result<()> {
 
 /// Makes a view's bucket a plain one, and frees its sources.
 fn release(transaction: &mut Transaction, name: &str) -> Result<()> {
-    if !transaction.bucket(name)?.is_some_and(|bucket| bucket.view) {
-        return Err(View::unknown(transaction, name));
-    }
-    for source in transaction.buckets()?.iter().filter(|bucket| bucket.watchers.iter().any(|view| view == name)) {
-        transaction.watch(&source.name, name, false)?;
-    }
+    require_view_bucket(transaction, name)?;
+    discard_draft(transaction, name)?;
+    unwatch_sources(transaction, name)?;
     transaction.set_view(name, false)?;
     transaction.remove(&View::key(name))
 }

@@ -12,17 +12,20 @@ mod reach;
 mod read;
 mod record;
 mod refresh;
+mod replace;
 mod retention;
 mod steps;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use background::keep_fresh;
-pub(crate) use manage::{create, delete, detach, detach_stored, names, status};
+#[cfg(test)]
+pub(crate) use manage::create;
+pub(crate) use manage::{Installed, ViewDefinition, delete, detach, detach_stored, install, names, status};
 use part::ViewPart;
 use query::{Maintenance, ViewQuery};
 use reach::ViewReach;
 pub(crate) use read::open;
 use record::View;
 pub(crate) use refresh::refresh;
-pub(crate) use retention::set_retention;
+pub(crate) use retention::{format_retention, parse_retention, set_retention, set_view_retention};

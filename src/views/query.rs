@@ -16,7 +16,7 @@ use crate::frame::{Array, Cell, Column, FIELD, Frame, MEASUREMENT, START, STOP, 
 use crate::plan::{Op, Plan, Rules, Scan, rebuild, topological};
 use crate::points::{Batch, Shape};
 use crate::provider::{Provider, ScanRequest, SeriesSet};
-use crate::store::{Snapshot, Store};
+use crate::store::{Snapshot, Store, public_name};
 use crate::time::Interval;
 use crate::value::{Effects, Record, Value};
 
@@ -43,7 +43,7 @@ impl Maintenance {
             Ok(query) => Ok(Maintenance::Possible(Box::new(query))),
             Err(error) if error.kind.may_pass() => Err(error),
             Err(error) => {
-                let name = &view.name;
+                let name = public_name(&view.name);
                 let way_out = format!(
                     "it reads as its stored rows: `millrace view detach {name}` keeps them as a plain bucket, \
                      and `view delete` removes them"
@@ -100,8 +100,17 @@ impl ViewQuery {
         with_deep_stack(|| {
             let syntax = crate::flux::parse(&view.script, FileId::HIDDEN)?;
             let program = compile(store, context.resources().clone(), &syntax)?;
-            Ok(ViewQuery { name: view.name.clone(), reach: ViewReach::of(only_root(&program)?, &|_| false)?, program })
+            Ok(ViewQuery {
+                name: public_name(&view.name).into(),
+                reach: ViewReach::of(only_root(&program)?, &|_| false)?,
+                program,
+            })
         })
+    }
+
+    /// Checks it again, given which of its sources stamp their windows with the end.
+    pub(crate) fn reach_given(&self, stamped_at_end: &dyn Fn(&str) -> bool) -> Result<ViewReach> {
+        with_deep_stack(|| ViewReach::of(only_root(&self.program)?, stamped_at_end))
     }
 
     /// The points of one part of the view, from the snapshot that `context` reads.

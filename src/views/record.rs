@@ -1,11 +1,12 @@
 //! The record that the store keeps of a view, and which of its rows that record shows to be stale.
 
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{ViewPart, ViewReach};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::eval::LANGUAGE_REVISION;
-use crate::store::Snapshot;
+use crate::store::{Snapshot, is_draft};
 use crate::time::Interval;
 
 const PREFIX: &str = "view/";
@@ -62,13 +63,28 @@ impl View {
     /// The error for a name that no view has.
     pub(crate) fn unknown(snapshot: &Snapshot, name: &str) -> Error {
         let error = Error::new(ErrorKind::NotFound, format!("there is no view \"{name}\""));
-        error.suggest(name, View::names(snapshot).unwrap_or_default())
+        error.suggest(name, View::names(snapshot).unwrap_or_default().into_iter().filter(|name| !is_draft(name)))
     }
 
-    /// Each view after those that it reads. One that is damaged is listed too, and fails only when it is used.
+    /// Each view and draft after those that it reads. One that is damaged is listed too, and fails only when it is used.
     pub(crate) fn names(snapshot: &Snapshot) -> Result<Vec<String>> {
-        let mut names = snapshot.record_names(PREFIX)?;
-        names.sort_by_cached_key(|name| snapshot.require(name).map_or(i64::MAX, |bucket| bucket.id));
+        let with_bucket = |name: String| match snapshot.require(&name) {
+            Ok(bucket) => (bucket.id, name, bucket.watchers),
+            Err(_) => (i64::MAX, name, Vec::new()),
+        };
+        let mut views = Vec::from_iter(snapshot.record_names(PREFIX)?.into_iter().map(with_bucket));
+        views.sort();
+        // The order of creation is not enough: a view that has been replaced is younger than its readers.
+        let mut unlisted_sources: HashMap<&String, usize> = HashMap::new();
+        views.iter().flat_map(|(.., watchers)| watchers).for_each(|it| *unlisted_sources.entry(it).or_default() += 1);
+        let (mut names, mut waiting) = (Vec::new(), Vec::from_iter(&views));
+        while !waiting.is_empty() {
+            let is_ready = |name| unlisted_sources.get(name).is_none_or(|count| *count == 0);
+            let (_, name, watchers) =
+                waiting.remove(waiting.iter().position(|(_, name, _)| is_ready(name)).unwrap_or(0));
+            watchers.iter().for_each(|it| *unlisted_sources.entry(it).or_insert(1) -= 1);
+            names.push(name.clone());
+        }
         Ok(names)
     }
 
@@ -101,18 +117,25 @@ impl View {
         unrecorded: Vec<ViewPart>,
     ) -> Result<Vec<ViewPart>> {
         let mut changes = unrecorded;
-        let mut open = Interval { start: self.kept_from(snapshot)?, stop: self.unfilled.unwrap_or(i64::MAX) };
+        let start = self.kept_from(snapshot)?.max(self.frozen_before(snapshot, reach)?);
+        let open = Interval { start, stop: self.unfilled.unwrap_or(i64::MAX) };
         for source in &self.sources {
-            let bucket = snapshot.require(source)?;
-            open.start =
-                open.start.max(snapshot.expired_before(&bucket).map_or(i64::MIN, |it| it.saturating_add(reach.behind)));
-            changes.extend(ViewPart::touched(snapshot, &bucket, self.sequence, reach)?);
+            changes.extend(ViewPart::touched(snapshot, &snapshot.require(source)?, self.sequence, reach)?);
         }
         if self.revision != LANGUAGE_REVISION {
             changes.push(ViewPart::of_all_series(Interval::ALL));
         }
         let parts = changes.into_iter().map(|part| part.through(reach)).chain(self.pending.iter().cloned());
         Ok(ViewPart::merge(parts.filter_map(|part| part.within(open)).collect()))
+    }
+
+    /// The time before which the input of its rows has begun to expire.
+    pub(crate) fn frozen_before(&self, snapshot: &Snapshot, reach: &ViewReach) -> Result<i64> {
+        let mut expired = None;
+        for source in &self.sources {
+            expired = expired.max(snapshot.expired_before(&snapshot.require(source)?));
+        }
+        Ok(expired.map_or(i64::MIN, |time| time.saturating_add(reach.behind)))
     }
 
     /// The part that has not been backfilled.

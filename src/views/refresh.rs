@@ -13,10 +13,13 @@ use crate::points::Batch;
 use crate::store::{Effort, Matcher, Snapshot, Store, Transaction};
 use crate::time::Interval;
 
-/// Stores all that was pending when it began. If it is stopped, the next call goes on from there.
+/// Stores all that was pending when it began, a replacement included. If it is stopped, the next call goes on from there.
 /// The context's progress counts input rows.
 pub(crate) fn refresh(catalog: &Catalog, name: &str, context: &Context) -> Result<()> {
-    refresh_in(catalog.store_for(BucketAction::Manage, name)?, name, context)
+    let store = catalog.store_for(BucketAction::Manage, name)?;
+    // A replacement that fails must not hold up the view.
+    let replaced = super::replace::resume(store, name, context);
+    refresh_in(store, name, context).and(replaced)
 }
 
 /// As [`refresh`], for work that has been authorized.
@@ -75,6 +78,11 @@ impl RefreshStep {
     fn put_off(snapshot: &Snapshot, view: &View, pending: Vec<ViewPart>) -> RefreshStep {
         let after = View { sequence: snapshot.sequence(), pending, ..view.clone() };
         RefreshStep { parts: Vec::new(), points: Batch::default(), after }
+    }
+
+    /// Puts rows from elsewhere in the place of one part.
+    pub(super) fn of_rows(view: &View, part: ViewPart, points: Batch) -> RefreshStep {
+        RefreshStep { parts: vec![part], points, after: view.clone() }
     }
 
     /// Computes as much of what is stale as fits in one step. The first step of a refresh also measures the rest.

@@ -6,7 +6,39 @@ use super::{Maintenance, View};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::engine::{BucketAction, Catalog};
-use crate::store::{Snapshot, Store};
+use crate::store::{Snapshot, Store, public_name};
+use crate::time::Duration;
+
+const FOREVER: &str = "forever";
+
+/// The nanoseconds in a period such as `30d`, or none for `forever`. The error says what is expected.
+pub(crate) fn parse_retention(text: &str) -> Result<Option<i64>, &'static str> {
+    match text {
+        FOREVER => Ok(None),
+        // A bare number would be seconds, and expire nearly everything of someone who meant days.
+        _ if text.ends_with(|last: char| last.is_ascii_digit()) => Err("expected a unit, as in 30d, or `forever`"),
+        _ => {
+            let period = Duration::parse(text).map(Duration::approximate).filter(|period| *period > 0);
+            period.map(Some).ok_or("expected a positive duration such as 30d, or `forever`")
+        }
+    }
+}
+
+/// A period as [`parse_retention`] reads it.
+pub(crate) fn format_retention(retention: Option<i64>) -> String {
+    retention.map_or(FOREVER.into(), |period| Duration::from_nanos(period).to_string())
+}
+
+/// As [`set_retention`], and refuses a plain bucket.
+pub(crate) fn set_view_retention(
+    catalog: &Catalog,
+    name: &str,
+    retention: Option<i64>,
+    context: &Context,
+) -> Result<()> {
+    View::require(&*catalog.store_for(BucketAction::Manage, name)?.snapshot()?, name)?;
+    set_retention(catalog, name, retention, context)
+}
 
 /// Changes the retention period of a bucket or a view, unless that would cut into the windows of a view that reads it.
 pub(crate) fn set_retention(catalog: &Catalog, name: &str, retention: Option<i64>, context: &Context) -> Result<()> {
@@ -33,7 +65,7 @@ pub(crate) fn set_retention(catalog: &Catalog, name: &str, retention: Option<i64
 
 /// The views whose input a new retention period shortens. Fails if it is too short for one of them.
 /// A view that reads such a view has that one's stored rows, and so is not among them.
-fn affected_views(
+pub(super) fn affected_views(
     store: &Store,
     snapshot: &Snapshot,
     name: &str,
@@ -53,6 +85,7 @@ fn affected_views(
             continue;
         };
         if let Some(Shortfall { kept, window }) = query.reach.shortfall(retention) {
+            let watcher = public_name(&watcher);
             let message = format!(
                 "the view \"{watcher}\" has windows of {window}, which would never be complete if \"{name}\" kept \
                  points for {kept}"

@@ -1,6 +1,10 @@
-"""Writes to both sides of joined views through a server that keeps being killed. Every read must equal the query."""
+"""Writes to both sides of joined views, and replaces one, through a server that keeps being killed.
+
+Every read must equal the query.
+"""
 
 import csv
+import json
 import os
 import random
 import subprocess
@@ -34,9 +38,9 @@ class Server:
         self.process = subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
         self.url = self.process.stderr.readline().split()[-1]
 
-    def post(self, path, body):
+    def post(self, path, body, method="POST"):
         headers = {"Authorization": f"Token {TOKEN}", "Content-Type": "application/vnd.flux"}
-        with urlopen(Request(self.url + path, body.encode(), headers), timeout=60) as reply:
+        with urlopen(Request(self.url + path, body.encode(), headers, method=method), timeout=60) as reply:
             return reply.read().decode()
 
     def write(self, bucket, points):
@@ -85,6 +89,19 @@ class Crashes(unittest.TestCase):
             self.stored[bucket].update(batch)
             time.sleep(chance.random() * 0.03)
 
+    def keep_replacing(self, server, seed):
+        """The scripts differ only in a comment, so any difference in the rows is a fault."""
+        chance = random.Random(seed)
+        while True:
+            time.sleep(chance.random() * 0.2)
+            try:
+                server.post("/v0/views/left", json.dumps({"flux": f"{VIEWS['left']}pairs // {chance.random()}"}), "PUT")
+            except HTTPError as refusal:
+                self.refusals.append(refusal.read())
+                return
+            except (OSError, HTTPException):
+                return
+
     def check_views(self, server):
         for name, script in VIEWS.items():
             dashboard = "option v = {timeRangeStart: 1970-01-01, timeRangeStop: 1971-01-01}\n"
@@ -117,6 +134,7 @@ class Crashes(unittest.TestCase):
                 threading.Thread(target=self.keep_writing, args=(server, bucket, chance.random()), daemon=True)
                 for bucket in self.stored
             ]
+            writers.append(threading.Thread(target=self.keep_replacing, args=(server, chance.random()), daemon=True))
             for writer in writers:
                 writer.start()
             self.check_views(server)

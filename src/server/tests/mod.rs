@@ -14,3 +14,4 @@ mod safety;
 mod scopes;
 mod tasks;
 mod version_1;
+mod views;

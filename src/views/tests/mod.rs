@@ -3,6 +3,7 @@
 mod asof;
 mod background;
 mod promise;
+mod replace;
 mod retention;
 mod types;
 mod upgrade;

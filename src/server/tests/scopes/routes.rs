@@ -27,6 +27,8 @@ const AUTHORIZATION: &str =
     r#"{"permissions": [{"action": "read", "resource": {"type": "buckets", "id": "<#alpha>"}}]}"#;
 const GREATER: &str = r#"{"permissions": [{"action": "read", "resource": {"type": "buckets"}}]}"#;
 const MAPPING: &str = r#"{"database": "<new>", "retention_policy": "autogen", "bucketID": "<#alpha>"}"#;
+const VIEW: &str = r#"{"flux": "from(bucket: \"classified\")"}"#;
+const NAMED_VIEW: &str = r#"{"name": "<new>", "flux": "from(bucket: \"classified\") // first"}"#;
 const PAUSE: &str = r#"{"status": "inactive"}"#;
 /// An empty request of remote write, compressed.
 const NO_SAMPLES: &str = "\0";
@@ -94,6 +96,16 @@ const CASES: &[Case] = &[
     ("POST /api/v2/dbrps", MAPPING, MANAGE, 201),
     ("PATCH /api/v2/dbrps/<#mapping>", r#"{"retention_policy": "week"}"#, MANAGE, 200),
     ("DELETE /api/v2/dbrps/<#mapping>", "", MANAGE, 204),
+    // Views.
+    ("GET /v0/views", "", READ_ALL, 200),
+    ("GET /v0/views/summary", "", READ_ALL, 200),
+    ("GET /v0/views/sumary", "", READ_ALL, 404),
+    ("POST /v0/views", NAMED_VIEW, MANAGE, 201),
+    ("PUT /v0/views/<spare view>", VIEW, MANAGE, 200),
+    ("PATCH /v0/views/summary", r#"{"retention": "forever"}"#, MANAGE, 200),
+    ("POST /v0/views/summary/refresh", "", MANAGE, 200),
+    ("POST /v0/views/<spare view>/detach", "", MANAGE, 204),
+    ("DELETE /v0/views/<spare view>", "", MANAGE, 204),
     // Pipes.
     ("GET /v0/pipes", "", ANY_TOKEN, 200),
     ("GET /v0/pipes/digest.json", "", READ_PIPE, 200),
@@ -206,6 +218,10 @@ impl Trial {
             "#mapping" => {
                 let created = self.server.post("/api/v2/dbrps", self.fill(MAPPING, tasks)).expect(201);
                 created.json()["id"].as_str().unwrap().into()
+            }
+            "spare view" => {
+                let created = self.server.post("/v0/views", self.fill(NAMED_VIEW, tasks)).expect(201);
+                created.json()["name"].as_str().unwrap().into()
             }
             "#spare" => {
                 self.server.write("spare", POINT).expect(204);
