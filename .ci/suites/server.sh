@@ -34,6 +34,7 @@ python tests/clients/prometheus_tools.py || failed=1
 python tests/clients/scoped_tokens.py || failed=1
 python tests/clients/data_frames.py || failed=1
 
+python tests/clients/guides.py || failed=1
 python tests/clients/view_crashes.py || failed=1
 python tests/clients/neighbours.py || failed=1
 

@@ -29,6 +29,9 @@ pairs = join.time(left: side(bucket: "a"), right: side(bucket: "b"), method: "ME
 }))
 """
 VIEWS = {method: PAIRS.replace("METHOD", method) for method in ("inner", "left")}
+AS_OF = PAIRS.replace('"join"', '"millrace/asof"').replace("join.time(", 'asof.join(direction: "WAY", tolerance: 30m, ')
+VIEWS["backward"] = AS_OF.replace("WAY", "backward").replace("METHOD", "inner")
+VIEWS["nearest"] = AS_OF.replace("WAY", "nearest").replace("METHOD", "left")
 
 
 class Server:
