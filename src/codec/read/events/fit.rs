@@ -12,7 +12,7 @@ use crate::frame::{Cell, Interner, MEASUREMENT, START, STOP, TIME, Type};
 use crate::time::{self, DAY};
 
 /// The names that make a column the time without more ado, the stronger first.
-pub(super) const USUAL_TIMES: [&str; 2] = ["timestamp", TIME];
+const USUAL_TIMES: [&str; 2] = ["timestamp", TIME];
 
 /// What one request does with a column.
 #[derive(Clone, Copy)]
@@ -92,7 +92,7 @@ impl<'a> RowFitter<'a> {
             _ if self.named_time == Some(name) => Treatment::Time { rank: 0 },
             (MEASUREMENT, _) => Treatment::Measurement,
             (START | STOP, _) => Treatment::Ignore,
-            (_, None) if self.named_time.is_none() && USUAL_TIMES.contains(&name) => {
+            (_, None) if self.named_time.is_none() && is_time_by_name(name, self.schema) => {
                 Treatment::Time { rank: rank_of_time(name) }
             }
             (_, Some(EventRole::Time | EventRole::DeclaredTime)) => Treatment::Time { rank: rank_of_time(name) },
@@ -181,6 +181,12 @@ impl<'a> RowFitter<'a> {
 fn on_date(date: i64, clock: &str) -> Option<i64> {
     let clock = spelling::clock(clock).filter(|_| date % DAY == 0)?;
     Some(Style::default().instants(date / DAY, clock)?.0)
+}
+
+/// Whether a new column is the time whatever else its rows have. One that a schema has learned already goes first, but
+/// `_time` can be nothing else.
+pub(super) fn is_time_by_name(name: &str, schema: &EventSchema) -> bool {
+    name == TIME || USUAL_TIMES.contains(&name) && time_column(schema).is_none()
 }
 
 /// The column that is named as the time has the rank 0.

@@ -124,10 +124,15 @@ impl<'a> Rows<'a> {
         row.is_long = false;
         let mut parser = Parser { text: &self.text[..limit], at: start };
         if let Err(error) = parser.object(&mut row.members) {
-            let line_start = self.text[self.at..start].rfind(['\n', '\r']).map_or(self.at, |end| self.at + end + 1);
+            let after_break = self.text[self.at..start].rfind(['\n', '\r']).map(|end| self.at + end + 1);
+            let line_start = after_break.or((self.at == 0).then_some(0));
+            let line_end = self.end_of_lines(start);
+            row.span = match before_next_object(&self.text[start..line_end]) {
+                Some(element) => start..start + element.len(),
+                None => line_start.unwrap_or(start)..line_end,
+            };
             self.has_failed = true;
-            self.at = self.end_of_lines(start);
-            row.span = line_start..self.at;
+            self.at = row.span.end;
             return Some(Err(error.context("not a JSON object")));
         }
         self.at = parser.at;
@@ -165,6 +170,27 @@ impl<'a> Rows<'a> {
         self.line_end = end;
         end
     }
+}
+
+/// The faulty element that `text` starts with, if its quotes and brackets pair up and an object follows it, as in an
+/// array on one line.
+fn before_next_object(text: &str) -> Option<&str> {
+    let (mut depth, mut in_string, mut is_escaped) = (0usize, false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' if in_string => is_escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'{' if depth == 0 && text[..at].trim_ascii_end().ends_with([',', '}']) => {
+                return Some(text[..at].trim_ascii_end().trim_end_matches(','));
+            }
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    None
 }
 
 struct Parser<'a> {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::fit::{FittedRow, RowFitter, USUAL_TIMES};
+use super::fit::{FittedRow, RowFitter, is_time_by_name};
 use super::rows::{JsonKind, Member, Row, Rows};
 use super::schema::{EventRole, EventSchema, MAX_SCHEMA_COLUMNS};
 use super::{EventRules, ROWS_BETWEEN_CHECKS};
@@ -173,7 +173,11 @@ pub(crate) fn propose(columns: &[NewColumn], schema: &EventSchema, stored: &Even
             _ if is(time_of_day) => EventRole::TimeOfDay,
             // Times are stored as integers.
             (None | Some(EventRole::Field(Some(Type::Int))), own @ EventRole::Field(Some(Type::Time))) => {
-                if USUAL_TIMES.contains(&&**name) && !is_declared { EventRole::Time } else { own }
+                if is_time_by_name(name, schema) && !is_declared {
+                    EventRole::Time
+                } else {
+                    own
+                }
             }
             (Some(EventRole::Tag), own) if is_declared => own,
             (Some(&shown), _) => shown,

@@ -32,6 +32,16 @@ fn a_faulty_row_costs_only_itself() {
 }
 
 #[test]
+fn a_faulty_element_of_an_array_on_one_line_costs_only_itself() {
+    let server = start();
+    let faulty = ["null", r#"{"v": 1e999}"#, r#"{"s": "\ud800\"},{"}"#, r#""a, {}""#, r#"{"v": x, "w": [{}, {}]}"#];
+    let sound = |time: usize| format!(r#"{{"timestamp": {time}, "v": 1}}"#);
+    let pairs: Vec<String> = faulty.iter().enumerate().map(|(at, row)| format!("{row}, {}", sound(at + 1))).collect();
+    assert_eq!(send(&server, "b", format!("[{}]", pairs.join(","))), (5, 5));
+    assert_eq!(quarantined(&server, "b", "row"), faulty);
+}
+
+#[test]
 fn expired_rows_are_quarantined_and_counted_one_by_one() {
     let server = start();
     server

@@ -58,6 +58,18 @@ fn the_time_is_found_by_name_or_by_its_values() {
 }
 
 #[test]
+fn a_learned_time_column_holds_when_a_usual_one_appears_beside_it() {
+    let server = start();
+    send(&server, "b", r#"{"time": 1, "v": 1}"#);
+    send(&server, "b", r#"{"time": 2, "timestamp": "1970-01-01T00:00:09Z", "v": 2}"#);
+    assert_snapshot!(stored(&server, "b"), @r"
+    timestamp: long 9000000000 at 00:00:02Z
+    v: double 1 at 00:00:01Z
+    v: double 2 at 00:00:02Z
+    ");
+}
+
+#[test]
 fn a_bucket_written_without_a_schema_keeps_the_roles_that_its_points_show() {
     let server = start();
     server
