@@ -8,6 +8,7 @@ use super::{ONLY_READING, PARAMS, no_results};
 use crate::diagnostic::{Result, bail, invalid};
 use crate::engine::{Engine, Session};
 use crate::flux::ast::{self, BinaryOp, Expr, ExprKind, Property, Statement, StatementKind, UnaryOp};
+use crate::frame::{START, STOP, TIME, VALUE};
 use crate::time;
 use crate::value::{Effects, Record, Value};
 
@@ -28,6 +29,10 @@ enum ParameterUse {
     Bound,
     /// It is given as a `start` or a `stop`, whose type `range` checks only when it runs.
     Instant,
+    /// It is tested for equality with `_value`, which may have any type.
+    EqualToValue,
+    /// It is tested for equality with a column of times.
+    EqualToTime,
     /// It is the operand of `exists`.
     Tested,
 }
@@ -124,8 +129,13 @@ impl ParameterChecker<'_> {
     /// The types of a parameter without a default, and whether it is a list.
     fn infer(&mut self, name: &str, is_used_as: impl Fn(ParameterUse) -> bool) -> (Vec<ParameterType>, bool) {
         use ParameterType::*;
-        if is_used_as(ParameterUse::Instant) {
-            let types = Vec::from_iter([Int, Time, Duration].into_iter().filter(|ty| self.allows(name, *ty, false)));
+        let by_use: [(ParameterUse, &[ParameterType]); 3] = [
+            (ParameterUse::EqualToTime, &[Time]),
+            (ParameterUse::Instant, &[Int, Time, Duration]),
+            (ParameterUse::EqualToValue, &[Float, Bool, String]),
+        ];
+        for (_, fitting) in by_use.into_iter().filter(|(how, _)| is_used_as(*how)) {
+            let types = Vec::from_iter(fitting.iter().copied().filter(|ty| self.allows(name, *ty, false)));
             if !types.is_empty() {
                 return (types, false);
             }
@@ -193,6 +203,16 @@ fn parameter_name(expr: &Expr) -> Option<&ast::Ident> {
     matches!(&object.kind, ExprKind::Ident(name) if &**name == PARAMS).then_some(property)
 }
 
+/// The use of a parameter that is tested for equality with `other`.
+fn equal_to(other: &Expr) -> ParameterUse {
+    let ExprKind::Member { property, .. } = &other.kind else { return ParameterUse::Value };
+    match &*property.name {
+        VALUE => ParameterUse::EqualToValue,
+        TIME | START | STOP => ParameterUse::EqualToTime,
+        _ => ParameterUse::Value,
+    }
+}
+
 fn find_uses<'a>(expr: &'a Expr, uses: &mut Vec<(&'a ast::Ident, ParameterUse)>) {
     let mut note = |operand: &'a Expr, how| uses.extend(parameter_name(operand).map(|name| (name, how)));
     match &expr.kind {
@@ -201,6 +221,10 @@ fn find_uses<'a>(expr: &'a Expr, uses: &mut Vec<(&'a ast::Ident, ParameterUse)>)
         ExprKind::Binary { op: BinaryOp::Lt | BinaryOp::Le | BinaryOp::Gt | BinaryOp::Ge, left, right } => {
             note(left, ParameterUse::Bound);
             note(right, ParameterUse::Bound);
+        }
+        ExprKind::Binary { op: BinaryOp::Eq | BinaryOp::Ne, left, right } => {
+            note(left, equal_to(right));
+            note(right, equal_to(left));
         }
         ExprKind::Call { arguments, .. } => {
             let instants = arguments.iter().filter(|argument| matches!(&*argument.key.name, "start" | "stop"));

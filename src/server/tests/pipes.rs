@@ -32,7 +32,7 @@ fn create(engine: &Engine, name: &str, script: &str) -> String {
 #[test]
 fn parameters_have_types_and_defaults() {
     let (server, engine) = serving_cars();
-    let cases: [(&str, &[&str]); 7] = [
+    let cases: [(&str, &[&str]); 10] = [
         (
             "SPEEDS |> filter(fn: (r) => r.id == params.id)",
             &["id=007", "id=7", "id=", "", "id=007&id=v2", "id=007&ID=1", "id=%22)+or+true+//", "id=$%7Br.id%7D"],
@@ -47,6 +47,9 @@ fn parameters_have_types_and_defaults() {
                 |> filter(fn: (r) => params.all or r.id == "007") |> map(fn: (r) => ({r with _value: r._value * params.scale}))"#,
             &["", "all=True&scale=2", "start=1970-01-01T01:00:02+01:00", "start=-1h", "start=now()", "all=1"],
         ),
+        ("SPEEDS |> filter(fn: (r) => r._value == params.v)", &["v=20", "v=20.0", "v=true", "v=fast"]),
+        ("SPEEDS |> filter(fn: (r) => params.v != r._value)", &["v=20"]),
+        ("SPEEDS |> filter(fn: (r) => r._time == params.at)", &["at=1970-01-01T00:00:02Z", "at=soon"]),
         ("SPEEDS |> range(start: params.since)", &["since=3", "since=1970-01-01T00:00:02Z", "since=-1h", "since=x"]),
         ("SPEEDS |> filter(fn: (r) => not exists params.id or r.id == params.id)", &["", "id=v2"]),
         ("SPEEDS |> filter(fn: (r) => contains(value: r.id, set: params.id))", &["id=v2", "id=v2&id=007", ""]),
