@@ -127,7 +127,7 @@ impl Snapshot {
     }
 
     /// The times that a bucket keeps.
-    pub(super) fn retained(&self, bucket: &Bucket) -> Interval {
+    pub(crate) fn retained(&self, bucket: &Bucket) -> Interval {
         Interval { start: bucket.retention.map_or(i64::MIN, |period| self.now.saturating_sub(period)), stop: i64::MAX }
     }
 

@@ -32,20 +32,25 @@ impl Transaction<'_> {
     }
 
     /// Makes the draft of `name` that bucket, with its watchers and present settings. The bucket's own points go.
-    pub(crate) fn publish_draft(&mut self, name: &str) -> Result<()> {
+    /// The draft is whole from `rebuilt_from` on, even where the bucket's points had expired.
+    pub(crate) fn publish_draft(&mut self, name: &str, rebuilt_from: i64) -> Result<()> {
         let (old, draft) = (self.require(name)?, self.require(&draft_name(name))?);
         self.has_changes = true;
         self.changes_catalog = true;
         self.remove_all_items(old.id)?;
         self.execute("DELETE FROM buckets WHERE name = ?", [&draft.name])?;
-        self.save(&Bucket { name: old.name.clone(), watchers: old.watchers.clone(), ..draft.with_settings_of(&old) })
+        // The draft was filled under the retention period that it began with.
+        let lacking = old.expired.map(|time| time.min(rebuilt_from)).filter(|time| *time > i64::MIN);
+        let expired = lacking.max(self.expired_before(&draft));
+        let (name, watchers) = (old.name.clone(), old.watchers.clone());
+        self.save(&Bucket { name, watchers, expired, ..draft.with_settings_of(&old) })
     }
 }
 
 impl Bucket {
     fn with_settings_of(self, other: &Bucket) -> Bucket {
-        let &Bucket { append, retention, view, created, expired, shard_duration, .. } = other;
+        let &Bucket { append, retention, view, created, shard_duration, .. } = other;
         let description = other.description.clone();
-        Bucket { append, retention, view, created, expired, shard_duration, description, ..self }
+        Bucket { append, retention, view, created, shard_duration, description, ..self }
     }
 }

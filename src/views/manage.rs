@@ -2,7 +2,7 @@
 
 use super::refresh::refresh_in;
 use super::replace::{discard_draft, replace, unwatch_sources};
-use super::retention::{affected_views, set_retention};
+use super::retention::{affected_views, is_shorter, set_retention};
 use super::{Maintenance, View, ViewQuery};
 use crate::context::Context;
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -42,6 +42,10 @@ pub(crate) fn install(
         let new = define(session, store, name, file_name, script)?;
         if let Some(retention) = retention {
             affected_views(store, &*store.snapshot()?, name, retention, context)?;
+            // A longer period comes first, so that the new rows reach that far back. A shorter one waits for success.
+            if !is_shorter(retention, store.snapshot()?.require(name)?.retention) {
+                set_retention(&catalog, name, retention, context)?;
+            }
         }
         replace(store, new, context).map(|()| Installed::Replaced)?
     } else {

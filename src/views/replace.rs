@@ -39,7 +39,7 @@ pub(super) fn begin(store: &Store, new: View, context: &Context) -> Result<Optio
     store.transact(|transaction| {
         let old = View::require(transaction, &new.name)?;
         discard_draft(transaction, &new.name)?;
-        if old.script == new.script {
+        if old.script == new.script && !can_restore_rows(store, transaction, &new, context)? {
             return Ok(None);
         }
         checked_readers(store, transaction, &new, context)?;
@@ -48,6 +48,14 @@ pub(super) fn begin(store: &Store, new: View, context: &Context) -> Result<Optio
         draft.sources.iter().try_for_each(|source| transaction.watch(source, &draft.name, true))?;
         transaction.put(&View::key(&draft.name), &draft.encode()?).map(|()| Some(id))
     })
+}
+
+/// Whether an earlier, shorter retention period took rows that the view would now keep, and can compute again.
+fn can_restore_rows(store: &Store, snapshot: &Snapshot, view: &View, context: &Context) -> Result<bool> {
+    let bucket = snapshot.require(&view.name)?;
+    let Some(expired) = snapshot.expired_before(&bucket) else { return Ok(false) };
+    let frozen = view.frozen_before(snapshot, &compile(view, store, snapshot, context)?.reach)?;
+    Ok(expired > frozen.max(snapshot.retained(&bucket).start))
 }
 
 /// Completes the replacement of the view `name`, if one is pending.
@@ -118,6 +126,7 @@ fn copy_frozen_rows(store: &Store, name: &str, id: i64, context: &Context) -> Re
 
 fn publish(store: &Store, transaction: &mut Transaction, name: &str, id: i64, context: &Context) -> Result<()> {
     let new = View { name: name.into(), ..require_draft(transaction, name, id)? };
+    let frozen = new.frozen_before(transaction, &compile(&new, store, transaction, context)?.reach)?;
     for mut reader in checked_readers(store, transaction, &new, context)? {
         // The others follow as these are refreshed.
         if reader.sources.contains(&new.name) {
@@ -131,7 +140,7 @@ fn publish(store: &Store, transaction: &mut Transaction, name: &str, id: i64, co
     unwatch_sources(transaction, &draft_name(name))?;
     transaction.remove(&View::key(&draft_name(name)))?;
     transaction.put(&View::key(name), &new.encode()?)?;
-    transaction.publish_draft(name)?;
+    transaction.publish_draft(name, frozen)?;
     forget_seen_changes(transaction, &new.sources)
 }
 

@@ -63,6 +63,10 @@ pub(crate) fn set_retention(catalog: &Catalog, name: &str, retention: Option<i64
     })
 }
 
+pub(super) fn is_shorter(new: Option<i64>, old: Option<i64>) -> bool {
+    new.is_some_and(|new| old.is_none_or(|old| new < old))
+}
+
 /// The views whose input a new retention period shortens. Fails if it is too short for one of them.
 /// A view that reads such a view has that one's stored rows, and so is not among them.
 pub(super) fn affected_views(
@@ -73,8 +77,7 @@ pub(super) fn affected_views(
     context: &Context,
 ) -> Result<Vec<String>> {
     let bucket = snapshot.require(name)?;
-    let is_shorter = retention.is_some_and(|new| bucket.retention.is_none_or(|old| new < old));
-    if !is_shorter {
+    if !is_shorter(retention, bucket.retention) {
         return Ok(Vec::new());
     }
     let mut affected = Vec::new();

@@ -157,6 +157,23 @@ fn rows_whose_input_has_expired_are_kept() {
 }
 
 #[test]
+fn a_longer_period_brings_back_the_rows_whose_input_is_still_there() {
+    let (engine, now) = (engine(), time::wall_clock());
+    load(&engine, "a", &String::from_iter([30, 20, 10, 0].map(|age| format!("m x={age} {}\n", now - age * DAY))));
+    create(&engine, "v", &scaled("a", 1));
+    create(&engine, "twice", &scaled("v", 2));
+    let catalog = engine.catalog(Permissions::ALL);
+    views::set_retention(&catalog, "v", Some(2 * DAY), &context(&engine)).unwrap();
+    views::set_retention(&catalog, "a", Some(25 * DAY), &context(&engine)).unwrap();
+    assert_eq!(values(&engine, "v"), "0");
+    let script = &format!("{HEAD}{}", scaled("a", 1));
+    let definition = ViewDefinition { name: "v", file_name: "view.flux", script, retention: Some(None) };
+    assert!(views::install(&mut engine.session(), &definition, true, &context(&engine)).is_ok());
+    assert_eq!(values(&engine, "v"), "20 10 0");
+    assert_eq!(values(&engine, "twice"), "60 40 20 0");
+}
+
+#[test]
 fn rows_without_a_measurement_get_the_name_of_the_view() {
     let engine = engine();
     write(&engine, "a", "x", "h", 0, 1);
