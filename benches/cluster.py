@@ -178,7 +178,7 @@ def compare_ingest(repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=["queries", "shards", "ingest"], action="append", help="by default all")
-    parser.add_argument("--points", type=float, default=200e6, help="for the queries; the shards get a fifth")
+    parser.add_argument("--points", type=float, default=200e6, help="for the queries and the shards")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--keep", metavar="DIR", help="where the queries' points stay for the next run")
     parser.add_argument("words", nargs="*", help="pick some of the queries")
@@ -187,7 +187,7 @@ def main() -> None:
     if "queries" in parts:
         compare_queries(steps, options.words, options.keep, options.repeats)
     if "shards" in parts:
-        compare_shards(steps // 5, options.repeats)
+        compare_shards(steps, options.repeats)
     if "ingest" in parts:
         compare_ingest(options.repeats)
 

@@ -209,6 +209,8 @@ def pushed_shapes(store, fronts, _share):
         for host in range(hosts):
             tags = f"m,host=h{host},rack=r{host % 3}"
             file.writelines(f"{tags} a={(host + at) % 97},b={host % 5} {at * 3600 * SECOND}\n" for at in range(steps))
+        # A pivot gives this one a null, since it lacks the other field.
+        file.write("m,host=lone,rack=lone b=1 0\n")
         file.flush()
         for server in (store[0], fronts[0]):
             server.command("write", "--bucket", "shapes", file.name)
@@ -234,6 +236,7 @@ def pushed_shapes(store, fronts, _share):
         f'promql.join(left: side(f: "a"), right: side(f: "b"), fn: {product}) |> byRack(fn: sum)',
         "pivoted() |> filter(fn: (r) => r.a > 95 and r.b > 1)",
         "pivoted() |> map(fn: (r) => ({r with _value: r.a - r.b})) |> byRack(fn: mean)",
+        'pivoted() |> map(fn: (r) => ({r with _value: r.a - r.b})) |> group(columns: ["rack"]) |> mean()',
     ]
     assert compare(store[0], fronts[0], [definitions + shape for shape in shapes]) == len(shapes)
     for shape in shapes:

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow::buffer::BooleanBuffer;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::client::{Client, Statement};
 use super::ids::SeriesId;
@@ -32,6 +32,9 @@ pub(super) struct RowSelect {
     /// Its columns are those that name the series, the time, a bit for each value that is null, the weight, and the
     /// values. Each series' rows ascend by time, and are best kept together.
     pub sql: String,
+    /// A statement like it, whose rows are nulls that show only that their series has rows. It runs afterwards, and
+    /// only if some series got none.
+    pub sql_for_missing: Option<String>,
     /// The type of each column of values.
     pub types: Vec<Type>,
     pub naming: Naming,
@@ -94,13 +97,22 @@ struct ReplyReader<'a> {
 }
 
 impl ReplyReader<'_> {
-    /// Runs the statement.
-    fn run(&self, points: &dyn ListedPoints, file: &Arc<TemporaryFile>) -> Result<FetchedRows> {
-        let RowSelect { sql, types, naming, merges_shards, .. } = self.select;
+    fn read(&self, points: &dyn ListedPoints, file: &Arc<TemporaryFile>) -> Result<FetchedRows> {
+        let mut rows = self.run(&self.select.sql, points, file)?;
+        if let Some(sql) = &self.select.sql_for_missing
+            && HashSet::<u32>::from_iter(rows.slices.iter().map(|slice| slice.series)).len() < self.wanted.len()
+        {
+            rows.append(self.run(sql, points, file)?);
+        }
+        Ok(rows)
+    }
+
+    fn run(&self, sql: &str, points: &dyn ListedPoints, file: &Arc<TemporaryFile>) -> Result<FetchedRows> {
+        let RowSelect { types, naming, merges_shards, .. } = self.select;
         // A block is held whole, and a string may be of any length.
         let most_rows = if types.contains(&Type::Str) { 0 } else { self.context.chunk_bytes() / POINT_BYTES };
         let statement = points
-            .statement(sql.clone(), self.context)
+            .statement(sql.into(), self.context)
             .with("max_block_size", most_rows.max(256))
             .with("max_query_size", 4 << 20)
             .with("join_use_nulls", 0)
@@ -227,7 +239,7 @@ impl FetchedRows {
         let replies = at_once(selects, STATEMENTS_AT_ONCE.min(context.threads()), context, |select| {
             let numbered = |(at, id)| Some((select.naming.name(at, id), *numbers.get(id)?));
             let wanted = select.series.iter().enumerate().filter_map(numbered).collect();
-            ReplyReader { select, has_weights, wanted, context }.run(points, &file)
+            ReplyReader { select, has_weights, wanted, context }.read(points, &file)
         })?;
         let mut all = FetchedRows::new(&file);
         replies.into_iter().for_each(|rows| all.append(rows));

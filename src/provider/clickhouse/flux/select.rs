@@ -114,7 +114,8 @@ impl Select<'_> {
     fn reply(&self, sql: String, merges_shards: bool) -> Option<RowSelect> {
         let ComputedRows { relation, columns } = &self.branches[0];
         let types = columns.iter().map(|column| column.ty).collect::<Option<_>>()?;
-        Some(RowSelect { sql, types, naming: Naming::Short, series: relation.series.clone(), merges_shards })
+        let series = relation.series.clone();
+        Some(RowSelect { sql, sql_for_missing: None, types, naming: Naming::Short, series, merges_shards })
     }
 
     fn named(&self, row: &ReplyRow) -> String {
@@ -232,7 +233,7 @@ impl Select<'_> {
             Some(groups) => Some(groups?),
             None => None,
         };
-        let sql = self.united(|rows| {
+        let select = |rows: &ComputedRows| {
             let mut row = ReplyRow { time: first_time(&rows.relation, stretches), ..ReplyRow::of(rows) };
             row.weight = "count()".into();
             row.nulls = "toUInt8(0)".into();
@@ -253,8 +254,16 @@ impl Select<'_> {
                 row.id = format!("toUInt64({})", number.as_deref().unwrap_or("0"));
             }
             self.grouped(rows, &row, number != Some(None), stretches, NEVER)
-        });
-        let reply = self.reply(format!("{sql} ORDER BY _m_id, _m_time"), groups.is_some() || self.spans_shards())?;
+        };
+        let statement = |branches| format!("{} ORDER BY _m_id, _m_time", Select { branches, ..*self }.united(select));
+        // The later branches of a pivot often have only nulls, which add nothing to a series that has a total.
+        let (first, later) = self.branches.split_at(1);
+        let is_null = |rows: &ComputedRows| matches!(&rows.columns[..], [only] if only.is_null == ALWAYS);
+        let skips_nulls = matches!(reducer, Reducer::Sum | Reducer::Mean);
+        let can_wait = skips_nulls && stretches.is_none() && !later.is_empty() && later.iter().all(is_null);
+        let sql = statement(if can_wait { first } else { self.branches });
+        let mut reply = self.reply(sql, groups.is_some() || self.spans_shards())?;
+        reply.sql_for_missing = can_wait.then(|| statement(later));
         Some(match groups {
             Some(groups) => RowSelect { naming: Naming::Position, series: groups.representatives, ..reply },
             None => reply,

@@ -84,7 +84,14 @@ pub(super) fn open(
 }
 
 fn row_select(sql: String, series: Vec<SeriesId>) -> RowSelect {
-    RowSelect { sql, types: vec![Type::Float], naming: Naming::Full, series, merges_shards: true }
+    RowSelect {
+        sql,
+        sql_for_missing: None,
+        types: vec![Type::Float],
+        naming: Naming::Full,
+        series,
+        merges_shards: true,
+    }
 }
 
 /// How many of `series` fit in a statement, going by a few of them. There is no number if they have under two samples
