@@ -25,6 +25,8 @@ pub mod context;
 pub mod time;
 mod flux;
 mod promql;
+mod grafana;
+mod rule_groups;
 pub mod frame;
 pub mod value;
 mod expr;

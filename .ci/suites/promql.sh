@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The PromQL corpus: beside Prometheus, as plain Flux, and through InfluxData's type checker.
+# The PromQL corpus: beside Prometheus, as plain Flux, and through InfluxData's type checker. Then real dashboards,
+# and real rule files beside promtool and Alertmanager.
 # Prometheus's own test scripts run in `cargo test`.
 set -euo pipefail
 
@@ -12,4 +13,7 @@ mkdir -p "$TOOLS/flux-lsp"
 [ -d "$TOOLS/flux-lsp/node_modules/@influxdata/flux-lsp-node" ] ||
   npm install --silent --no-package-lock --prefix "$TOOLS/flux-lsp" @influxdata/flux-lsp-node@0.8.40
 
-NODE_PATH="$TOOLS/flux-lsp/node_modules" PYTHONPATH=benches python -B tests/promql/corpus.py "$SHARED/corpus/promql.jsonl"
+export NODE_PATH="$TOOLS/flux-lsp/node_modules" PYTHONPATH=benches
+python -B tests/promql/corpus.py "$SHARED/corpus/promql.jsonl"
+python -B tests/promql/dashboards.py "$SHARED/corpus/dashboards"
+python -B tests/promql/rules.py "$SHARED/corpus/rules"

@@ -24,6 +24,7 @@ mod task;
 mod terminal;
 mod test;
 mod token;
+mod translate;
 mod view;
 
 use std::process::ExitCode;
@@ -65,6 +66,8 @@ enum Command {
     Test(test::TestCommand),
     #[command(flatten)]
     Promql(promql::PromqlCommand),
+    #[command(flatten)]
+    Translate(translate::TranslateCommand),
     #[command(flatten)]
     Describe(describe::DescribeCommand),
     #[command(flatten)]
@@ -110,6 +113,7 @@ fn execute(command: Option<Command>, options: &Options, session: &mut Session) -
         Command::SourceTools(command) => command.run(options, session),
         Command::Test(command) => command.run(options, session),
         Command::Promql(command) => command.run(options, session),
+        Command::Translate(command) => command.run(options, session),
         Command::Describe(command) => command.run(options, session),
         Command::Store(command) => command.run(options, session),
         Command::Backup(command) => command.run(session),

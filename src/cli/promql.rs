@@ -1,7 +1,7 @@
-//! `promql` and `translate`, and the options that they share with `.promql` scripts.
+//! `promql`, and the options that it shares with `translate` and `.promql` scripts.
 
 use super::parse::{self, Moment};
-use super::{Options, progress, terminal, usage};
+use super::{Options, progress, usage};
 use crate::codec::prometheus::json_chunks;
 use crate::codec::write::Format;
 use crate::diagnostic::Result;
@@ -15,10 +15,6 @@ const RUN_EXAMPLES: &str = "Examples:
   millrace promql 'sum by (host) (rate(http_requests_total[5m]))' --bucket demo
   millrace promql 'up == 0' --bucket m=metrics.om --time 2024-05-01T12:00:00Z --format json
   millrace promql 'usage_user + usage_system' --bucket demo --start -1h --step 1m --format chart";
-
-const TRANSLATE_EXAMPLES: &str = "Examples:
-  millrace translate 'errors_total / on (job) requests_total' --bucket metrics
-  millrace translate 'rate(requests_total[5m])' --bucket telegraf --layout measurement --dashboard";
 
 #[derive(clap::Args)]
 pub(crate) struct PromqlOptions {
@@ -40,15 +36,6 @@ pub(crate) enum PromqlCommand {
     Promql {
         #[arg(value_name = "EXPR", allow_hyphen_values = true)]
         expression: String,
-    },
-    /// Print the Flux program that a PromQL query runs as
-    #[command(after_help = TRANSLATE_EXAMPLES)]
-    Translate {
-        #[arg(value_name = "EXPR", allow_hyphen_values = true)]
-        expression: String,
-        /// Write it against v.timeRangeStart, v.timeRangeStop and v.windowPeriod
-        #[arg(long)]
-        dashboard: bool,
     },
 }
 
@@ -98,20 +85,7 @@ pub(crate) fn run_script(name: &str, text: &str, options: &Options, session: &mu
 
 impl PromqlCommand {
     pub(crate) fn run(self, options: &Options, session: &mut Session) -> Result<()> {
-        let (expression, dashboard) = match self {
-            PromqlCommand::Promql { expression } => return run_script("query", &expression, options, session),
-            PromqlCommand::Translate { expression, dashboard } => (expression, dashboard),
-        };
-        let mut query = query(&expression, options)?;
-        match query.timing {
-            _ if !dashboard => {}
-            Timing::Now => query.timing = Timing::Dashboard,
-            _ => return Err(usage("--dashboard takes its times from the dashboard, so leave out the time options")),
-        }
-        let translation = session.translate("query", &query)?;
-        for call in &translation.nonstandard {
-            terminal::say(&format!("note: InfluxDB lacks {call}, so this program runs only on Millrace\n"));
-        }
-        options.with_output(|out| Ok(out.write_all(translation.flux.as_bytes())?))
+        let PromqlCommand::Promql { expression } = self;
+        run_script("query", &expression, options, session)
     }
 }

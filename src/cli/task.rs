@@ -1,12 +1,15 @@
 //! The command `task`, which creates, lists and runs scheduled scripts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::show::print_script;
+use super::translate::{RuleOptions, conclude, is_rule_file};
 use super::{Options, failed, read_script, terminal, usage};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, ErrorKind, Result, invalid};
 use crate::engine::Session;
 use crate::frame::{Builder, Cell, Column, Frame, Type};
+use crate::promql::Findings;
+use crate::rule_groups::{GroupScript, RuleGroup};
 use crate::tasks::{self, RunStatus, Task, TaskChanges, TaskRunner};
 use crate::time::{self, Interval};
 
@@ -19,12 +22,15 @@ pub(crate) enum TaskCommand {
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TaskAction {
-    /// Store a script that has `option task = {name, every or cron, offset}`
+    /// Store a script that has `option task = {name, every or cron, offset}`, or a task for each group in a .yml file of
+    /// Prometheus's rules on --bucket
     Create {
         file: PathBuf,
         /// If a task has this name, give it the new script and keep its place and history
         #[arg(long)]
         replace: bool,
+        #[command(flatten)]
+        rules: RuleOptions,
     },
     /// Show each task, its next slot and how its last run went
     List,
@@ -50,11 +56,12 @@ impl TaskCommand {
         let (engine, runner) = (session.engine.clone(), TaskRunner::new(&session.engine));
         let find = |name: &str| tasks::find(&engine, name);
         match action {
-            TaskAction::Create { file, replace } => {
+            TaskAction::Create { file, replace, rules } if is_rule_file(&file) => {
+                create_rules(&file, &rules, replace, options, session)
+            }
+            TaskAction::Create { file, replace, .. } => {
                 session.folder = std::path::absolute(&file)?.parent().map(PathBuf::from);
-                let task = tasks::install(session, &file.display().to_string(), read_script(&file)?, replace)?;
-                terminal::say(&format!("stored the task {:?}: {}\n", task.name, outlook(&task)));
-                Ok(())
+                install(session, &file.display().to_string(), read_script(&file)?, replace)
             }
             TaskAction::Show { name } => show(options, &find(&name)?),
             TaskAction::Pause { name } => set_active(session, &find(&name)?, false),
@@ -106,6 +113,49 @@ impl TaskCommand {
             TaskAction::Delete { name } => tasks::delete(&engine, &find(&name)?.id),
         }
     }
+}
+
+fn install(session: &mut Session, source_name: &str, script: String, replace: bool) -> Result<()> {
+    let task = tasks::install(session, source_name, script, replace)?;
+    terminal::say(&format!("stored the task {:?}: {}\n", task.name, outlook(&task)));
+    Ok(())
+}
+
+/// Stores a task for each group in a file of Prometheus's rules.
+fn create_rules(
+    file: &Path,
+    rules: &RuleOptions,
+    replace: bool,
+    options: &Options,
+    session: &mut Session,
+) -> Result<()> {
+    let mut findings = Findings::default();
+    let scripts = rules.translate(file, options, session, &mut findings)?;
+    let (existing, _) = tasks::list(&session.engine)?;
+    let is_among_scripts = |task: &Task| scripts.iter().any(|script| script.group.id() == task.name);
+    for task in existing.iter().filter(|task| is_among_scripts(task)) {
+        let error = Error::new(ErrorKind::Conflict, format!("there is already a task {:?}", task.name));
+        // Files in different folders are often all called `rules.yml`.
+        if let Some(other) = tasks::groups_of(task)?.iter().find(|group| group.bucket != scripts[0].group.bucket) {
+            return Err(
+                error.help(format!("it is for the bucket {:?}: rename this file, or delete that task", other.bucket))
+            );
+        }
+        if !replace {
+            return Err(error.help("add --replace to give the file's groups their new rules"));
+        }
+    }
+    for task in existing.iter().filter(|task| !is_among_scripts(task)) {
+        let is_of_this_file = |group: &RuleGroup| scripts.iter().any(|script| script.group.file == group.file);
+        if tasks::groups_of(task)?.iter().any(is_of_this_file) {
+            let warning = invalid!("the task {:?} is no longer in the file, and still runs", task.name);
+            findings.warnings.push(warning.help("`millrace task delete` removes it"));
+        }
+    }
+    for GroupScript { group, flux } in scripts {
+        install(session, &group.id(), flux, replace)?;
+    }
+    conclude(&findings, session)
 }
 
 /// When the task runs next, in words.

@@ -142,7 +142,16 @@ impl WeakContext {
     }
 }
 
+/// The language that a query's author wrote, and that its messages use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Language {
+    #[default]
+    Flux,
+    Promql,
+}
+
 struct State {
+    language: Mutex<Language>,
     resources: Resources,
     started: Instant,
     cancel: Cancel,
@@ -164,6 +173,7 @@ impl Context {
             resources,
             started: Instant::now(),
             cancel,
+            language: Mutex::default(),
             warnings: Mutex::default(),
             progress: Progress::default(),
             reserved: Arc::default(),
@@ -302,6 +312,20 @@ impl Context {
             return Err(Error::limit(format!("one step would make {rows} rows at once; the limit is {}", u32::MAX)));
         }
         self.reserve(rows.saturating_mul(columns).saturating_mul(8))
+    }
+
+    pub(crate) fn language(&self) -> Language {
+        *self.state.language.lock()
+    }
+
+    /// Says in which language the work that follows was asked for.
+    pub(crate) fn set_language(&self, language: Language) {
+        *self.state.language.lock() = language;
+    }
+
+    /// The warnings so far, which stay.
+    pub(crate) fn warnings(&self) -> Vec<Error> {
+        self.state.warnings.lock().clone()
     }
 
     /// Records a warning, once.

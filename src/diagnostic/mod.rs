@@ -126,6 +126,8 @@ pub struct Details {
     pub(crate) client_help: Option<ClientHelp>,
     /// The field that a record lacks, if that is the mistake.
     pub(crate) missing_field: Option<String>,
+    /// Whether, as a warning, it tells of something that is often meant.
+    pub(crate) is_info: bool,
     /// Further errors found in the same pass.
     pub others: Vec<Error>,
 }
@@ -163,6 +165,7 @@ impl Error {
             help: None,
             client_help: None,
             missing_field: None,
+            is_info: false,
             others: Vec::new(),
         }))
     }
@@ -198,6 +201,12 @@ impl Error {
     /// Sets the words under the underlined text.
     pub(crate) fn label(mut self, label: impl Into<String>) -> Error {
         self.label = Some(label.into());
+        self
+    }
+
+    /// Marks a warning as one that tells of something that is often meant.
+    pub(crate) fn info(mut self) -> Error {
+        self.is_info = true;
         self
     }
 

@@ -354,6 +354,7 @@ impl Catalog {
             transaction.delete_bucket(name)?;
             super::mappings::remove_all_to(transaction, name)?;
             transaction.remove_prefix(&schema_prefix(name))?;
+            transaction.remove_prefix(&super::rule_states::rule_state_prefix(name))?;
             transaction.remove_prefix(&metric_prefix(name))
         })
     }

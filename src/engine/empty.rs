@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::Program;
-use crate::context::Context;
+use crate::context::{Context, Language};
 use crate::diagnostic::{Error, Result, invalid};
-use crate::frame::Frame;
+use crate::frame::{FIELD, Frame, MEASUREMENT};
 use crate::plan::{Op, Plan, Scan, topological};
+use crate::promql::METRIC_NAME;
 use crate::provider::{Demand, Edge, ScanRequest};
 use crate::time::{self, Interval};
 
@@ -83,17 +84,25 @@ fn unmatched(bucket: &str, request: &ScanRequest, keys: &[Frame]) -> Error {
     if keys.iter().all(|frame| frame.tables() == 0) {
         return invalid!("the bucket \"{bucket}\" is empty");
     }
+    let is_promql = request.context.language() == Language::Promql;
+    let shown = |column| if is_promql && column == FIELD { METRIC_NAME } else { column };
     let columns: BTreeSet<&str> = keys.iter().flat_map(Frame::keys).map(|key| &*key.name).collect();
+    let names = columns.iter().filter(|name| !is_promql || **name != MEASUREMENT).map(|name| shown(*name)).collect();
+    let (tag, known, passes) = match is_promql {
+        true => ("label", format!("the labels are: {}", listing(&names)), "matches the selector"),
+        false => ("tag", format!("the keys are: {}", listing(&names)), "passes the filter"),
+    };
     for (column, wanted) in request.lookups() {
         let values = key_values(keys, &column);
         if !columns.contains(&*column) {
-            let error = invalid!("no series in \"{bucket}\" has the tag \"{column}\"");
-            return error.help(format!("the keys are: {}", listing(&columns))).suggest(&column, columns);
+            let error = invalid!("no series in \"{bucket}\" has the {tag} \"{column}\"");
+            return error.help(known).suggest(&column, columns);
         }
         if let Some(first) = wanted.first().filter(|_| !wanted.iter().any(|value| values.contains(&**value))) {
+            let column = if is_promql && &*column == FIELD { METRIC_NAME } else { &column };
             let error = invalid!("no series in \"{bucket}\" has {column} = \"{}\"", wanted.join("\" or \""));
             return error.help(format!("the values are: {}", listing(&values))).suggest(first, values);
         }
     }
-    invalid!("no series in \"{bucket}\" passes the filter").help(format!("the keys are: {}", listing(&columns)))
+    invalid!("no series in \"{bucket}\" {passes}").help(known)
 }

@@ -9,11 +9,14 @@ use super::run::collect;
 use crate::codec::read;
 use crate::context::Context;
 use crate::diagnostic::Result;
-use crate::eval::{BucketInfo, Builtin, Host, Package, Permissions};
+use crate::eval::{BucketInfo, Builtin, Host, Package, Permissions, StateChange};
 use crate::frame::Frame;
 use crate::plan::{Plan, Rules};
-use crate::provider::{BucketWriter, Provider, WriteRequest};
+use crate::points::Batch;
+use crate::provider::{BucketWriter, Provider, WriteRequest, Written};
+use crate::rule_groups::RuleGroup;
 use crate::stdlib;
+use crate::store::Store;
 use crate::value::Value;
 
 /// The standard library, the catalog and the executor, behind the evaluator's [`Host`].
@@ -38,6 +41,21 @@ impl Host for EngineHost {
 
     fn writer(&self, permissions: Permissions, name: &str, request: &WriteRequest) -> Result<Box<dyn BucketWriter>> {
         self.catalog.with_permissions(permissions).writer(name, request)
+    }
+
+    fn write_now(&self, permissions: Permissions, name: &str, points: Batch, query: &Context) -> Result<Written> {
+        let mut writer = self.writer(permissions, name, &WriteRequest { append: false, context: query.clone() })?;
+        writer.write(points)?;
+        Store::release(query);
+        writer.commit()
+    }
+
+    fn rule_state(&self, permissions: Permissions, group: &RuleGroup) -> Result<Option<Vec<u8>>> {
+        self.catalog.with_permissions(permissions).rule_state(group)
+    }
+
+    fn change_rule_state(&self, permissions: Permissions, group: &RuleGroup, change: StateChange) -> Result<()> {
+        self.catalog.with_permissions(permissions).change_rule_state(group, change)
     }
 
     fn buckets(&self, permissions: Permissions) -> Result<Vec<BucketInfo>> {

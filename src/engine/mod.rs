@@ -11,6 +11,7 @@ mod program;
 mod promql;
 mod quarantine;
 mod results;
+mod rule_states;
 mod run;
 mod schemas;
 mod scope;
@@ -66,7 +67,6 @@ pub struct Engine {
     pub resources: Resources,
     pub(crate) rules: Rules,
     host: EngineHost,
-    helpers: promql::CompiledHelpers,
     table_server: Option<Arc<TableServer>>,
 }
 
@@ -74,7 +74,7 @@ impl Engine {
     /// An engine with no buckets but `demo`. [`Engine::new`], in the crate's root, passes in how views are read.
     pub(crate) fn assemble(resources: Resources, open_view: OpenView) -> Engine {
         let host = EngineHost { catalog: Catalog::new(open_view), read_options: Arc::default() };
-        Engine { resources, rules: Rules::default(), host, helpers: Default::default(), table_server: None }
+        Engine { resources, rules: Rules::default(), host, table_server: None }
     }
 
     /// Makes `source` the bucket `name`, which is read-only and hides a stored bucket of that name.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::{Catalog, Engine, Program};
-use crate::context::{Cancel, Context, with_deep_stack};
+use crate::context::{Cancel, Context, Language, with_deep_stack};
 use crate::diagnostic::{Error, Result, Sources};
 use crate::eval::{Evaluator, Host, Permissions, Scope, Surroundings, Types};
 use crate::flux::{self, ast, types};
@@ -85,8 +85,14 @@ impl Session {
 
     /// As [`Session::compile`], for a script that has been parsed.
     pub(crate) fn compile_syntax(&mut self, file: &ast::File) -> Result<Program> {
+        self.compile_as(file, Language::Flux)
+    }
+
+    /// As [`Session::compile_syntax`], for a script that stands for a query in `language`.
+    pub(super) fn compile_as(&mut self, file: &ast::File, language: Language) -> Result<Program> {
         with_deep_stack(|| {
             let context = self.new_context();
+            context.set_language(language);
             let _account = context.enter();
             let checked = self.check_syntax(file, &context)?;
             self.evaluator.restart(context, self.permissions, self.now.unwrap_or_else(time::wall_clock))?;

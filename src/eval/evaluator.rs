@@ -10,7 +10,7 @@ use super::effects::{EffectLog, EffectfulCall, Permissions};
 use super::interpreter::{Argument, Interpreter};
 use super::results::{Root, roots};
 use super::scope::{Binding, Function, Module, OptionKey, Scope};
-use super::{BuiltinBody, Host, PRELUDE, inference};
+use super::{BuiltinBody, Host, PRELUDE, Package, inference};
 use crate::context::Context;
 use crate::diagnostic::{Result, bail, invalid};
 use crate::flux::ast::{self, ExprKind, Ident, Statement, StatementKind};
@@ -255,7 +255,17 @@ impl Evaluator {
             return Ok(module.clone());
         }
         let package = self.host.package(path)?;
-        let mut module = Module { path: path.into(), scope: Scope::default() };
+        let shared = package.modules.as_ref().map(|both| &both[usize::from(self.rules.is_on(HELPER_KERNELS))]);
+        let module = match shared.and_then(|shared| shared.get()) {
+            Some(module) => module.clone(),
+            None => self.evaluate_package(package)?,
+        };
+        let module = shared.map_or(&module, |shared| shared.get_or_init(|| module.clone())).clone();
+        Ok(self.modules.write().entry(module.path.clone()).or_insert(module).clone())
+    }
+
+    fn evaluate_package(self: &Arc<Self>, package: &'static Package) -> Result<Arc<Module>> {
+        let mut module = Module { path: package.path.into(), scope: Scope::default() };
         for builtin in package.builtins() {
             let value = if let BuiltinBody::Constant(value) = &builtin.body {
                 value.clone()
@@ -265,7 +275,7 @@ impl Evaluator {
             module.scope.set(builtin.name, value);
         }
         self.run_file(package.syntax()?, &module.path, &mut module.scope)?;
-        Ok(self.modules.write().entry(module.path.clone()).or_insert(Arc::new(module)).clone())
+        Ok(Arc::new(module))
     }
 
     /// The present value of a binding.

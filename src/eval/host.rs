@@ -8,7 +8,12 @@ use crate::context::Context;
 use crate::diagnostic::Result;
 use crate::frame::Frame;
 use crate::plan::{Plan, Rules};
-use crate::provider::{BucketWriter, Provider, WriteRequest};
+use crate::points::Batch;
+use crate::provider::{BucketWriter, Provider, WriteRequest, Written};
+use crate::rule_groups::RuleGroup;
+
+/// Gives the new bytes of a record, from the old ones if it exists.
+pub(crate) type StateChange<'a> = &'a dyn Fn(Option<Vec<u8>>) -> Result<Vec<u8>>;
 
 /// A bucket in a listing.
 #[derive(Clone, Debug)]
@@ -31,6 +36,15 @@ pub(crate) trait Host: Send + Sync {
 
     /// Opens a write to a bucket, which need not exist yet.
     fn writer(&self, permissions: Permissions, name: &str, request: &WriteRequest) -> Result<Box<dyn BucketWriter>>;
+
+    /// Commits a write at once, so that the scans which the query opens from now on see it.
+    fn write_now(&self, permissions: Permissions, name: &str, points: Batch, query: &Context) -> Result<Written>;
+
+    /// What a group of rules has stored about itself.
+    fn rule_state(&self, permissions: Permissions, group: &RuleGroup) -> Result<Option<Vec<u8>>>;
+
+    /// Replaces that with what `change` makes of it, in one transaction.
+    fn change_rule_state(&self, permissions: Permissions, group: &RuleGroup, change: StateChange) -> Result<()>;
 
     /// Every bucket that the caller may read, in order of name.
     fn buckets(&self, permissions: Permissions) -> Result<Vec<BucketInfo>>;

@@ -15,7 +15,7 @@ mod typing;
 #[cfg(test)]
 mod tests;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::diagnostic::{FileId, Result};
 use crate::flux::types::Scheme;
@@ -42,6 +42,8 @@ pub(crate) struct Package {
     syntax: OnceLock<Result<ast::File>>,
     /// The type of each statement of `flux` that has been needed.
     types: OnceLock<Vec<OnceLock<Scheme>>>,
+    /// If it is [shared](Package::shared), its definitions without kernels and with them.
+    modules: Option<[OnceLock<Arc<Module>>; 2]>,
 }
 
 impl Package {
@@ -60,7 +62,15 @@ impl Package {
             builtins: OnceLock::new(),
             syntax: OnceLock::new(),
             types: OnceLock::new(),
+            modules: None,
         }
+    }
+
+    /// Has it evaluated once for all sessions, which is right if it and its imports define nothing but functions.
+    pub(crate) const fn shared(mut self) -> Package {
+        // A constant function may not drop the value that it replaces.
+        std::mem::forget(self.modules.replace([OnceLock::new(), OnceLock::new()]));
+        self
     }
 
     /// Its definitions in Rust.

@@ -12,6 +12,7 @@ use crate::value::Effects;
 type RunOnTables = dyn Fn(Vec<Vec<Frame>>, &Context) -> Result<Vec<Frame>> + Send + Sync;
 type RunOnPieces = dyn Fn(Chunks, &Context) -> Result<Chunks> + Send + Sync;
 type RunOnChunks = dyn Fn(Vec<Chunks>, &Context) -> Result<Chunks> + Send + Sync;
+type Warn = dyn Fn() -> Option<Error> + Send + Sync;
 type Produce = dyn Fn(&Context, &mut dyn FnMut(Frame) -> Result<()>) -> Result<()> + Send + Sync;
 
 /// What a [`Transform`] does with more rows than fit in memory. `how` says it in a few words, for `explain`.
@@ -62,6 +63,8 @@ pub(crate) struct Transform {
     pub large_data: LargeData,
     /// How many times the size of its input its output may have.
     pub growth: usize,
+    /// Gives a warning about what it has seen, once the plan has run.
+    pub warning: Option<Box<Warn>>,
 }
 
 impl Transform {
@@ -86,6 +89,7 @@ impl Transform {
             run: Box::new(run),
             large_data: LargeData::WholeInput,
             growth: 1,
+            warning: None,
         }
     }
 
@@ -176,6 +180,11 @@ impl Transform {
     /// Warns that its output may have `growth` times the size of its input, so that it gets smaller batches.
     pub(crate) fn growing(self, growth: usize) -> Transform {
         Transform { growth, ..self }
+    }
+
+    /// See [`Transform::warning`].
+    pub(crate) fn warning(self, warning: impl Fn() -> Option<Error> + Send + Sync + 'static) -> Transform {
+        Transform { warning: Some(Box::new(warning)), ..self }
     }
 
     pub(crate) fn keeping_table_order(self) -> Transform {

@@ -1,6 +1,7 @@
 //! The PromQL syntax tree. A duration is an expression in seconds.
 
 use super::functions::{Aggregation, PromFunction};
+use super::variables::Reference;
 use crate::diagnostic::Span;
 
 /// The label that holds a metric's name.
@@ -42,9 +43,14 @@ pub(crate) struct PromExpr {
 pub(crate) enum PromExprKind {
     Number(f64),
     Str(String),
+    /// A dashboard's variable as a number, and the seconds in the unit that follows it, or else 1.
+    Variable(Reference, f64),
     Selector(Vec<LabelMatcher>, Modifiers),
     Range(Box<Range>),
-    Sign { negate: bool, operand: Box<PromExpr> },
+    Sign {
+        negate: bool,
+        operand: Box<PromExpr>,
+    },
     Binary(Box<Binary>),
     Call(&'static PromFunction, Vec<PromExpr>),
     Aggregate(&'static Aggregation, Grouping, Vec<PromExpr>),
@@ -172,7 +178,7 @@ impl BinaryOperator {
 impl PromExpr {
     pub(crate) fn new(kind: PromExprKind, span: Span) -> PromExpr {
         let ty = match &kind {
-            PromExprKind::Number(_) => ResultType::Scalar,
+            PromExprKind::Number(_) | PromExprKind::Variable(..) => ResultType::Scalar,
             PromExprKind::Str(_) => ResultType::String,
             PromExprKind::Range(_) => ResultType::Matrix,
             PromExprKind::Sign { operand, .. } => operand.ty,
@@ -187,7 +193,7 @@ impl PromExpr {
     /// The direct sub-expressions, durations included.
     pub(crate) fn children(&self) -> Vec<&PromExpr> {
         match &self.kind {
-            PromExprKind::Number(_) | PromExprKind::Str(_) => Vec::new(),
+            PromExprKind::Number(_) | PromExprKind::Str(_) | PromExprKind::Variable(..) => Vec::new(),
             PromExprKind::Selector(_, modifiers) => modifiers.parts().collect(),
             PromExprKind::Range(range) => {
                 let subquery = match &range.source {

@@ -8,7 +8,7 @@ use crate::diagnostic::{Result, Span, invalid};
 pub(crate) fn check(expr: &PromExpr) -> Result<()> {
     expr.children().into_iter().try_for_each(check)?;
     match &expr.kind {
-        PromExprKind::Number(_) | PromExprKind::Str(_) => Ok(()),
+        PromExprKind::Number(_) | PromExprKind::Str(_) | PromExprKind::Variable(..) => Ok(()),
         PromExprKind::Selector(_, modifiers) => check_modifiers(modifiers),
         PromExprKind::Range(range) => {
             if let RangeSource::Subquery { inner, step } = &range.source {
@@ -95,16 +95,17 @@ fn check_modifiers(modifiers: &Modifiers) -> Result<()> {
     modifiers.offset.as_deref().into_iter().try_for_each(check_duration)?;
     let Some(at) = modifiers.at.as_deref() else { return Ok(()) };
     match &at.kind {
-        PromExprKind::Number(_) => Ok(()),
+        PromExprKind::Number(_) | PromExprKind::Variable(..) => Ok(()),
         PromExprKind::Sign { operand, .. } if matches!(operand.kind, PromExprKind::Number(_)) => Ok(()),
         PromExprKind::Call(function, _) if ["start", "end"].contains(&function.name) => Ok(()),
         _ => Err(invalid!("`@` needs a time in Unix seconds, `start()` or `end()`").at(at.span)),
     }
 }
 
-fn check_duration(expr: &PromExpr) -> Result<()> {
+/// Requires an expression to be a duration.
+pub(super) fn check_duration(expr: &PromExpr) -> Result<()> {
     let allowed = match &expr.kind {
-        PromExprKind::Number(_) | PromExprKind::Sign { .. } => true,
+        PromExprKind::Number(_) | PromExprKind::Variable(..) | PromExprKind::Sign { .. } => true,
         PromExprKind::Binary(binary) => matches!(binary.op.class, Class::Infix | Class::Function(..)),
         PromExprKind::Call(function, _) => matches!(function.form, FunctionForm::Scalar { in_durations: true, .. }),
         _ => false,

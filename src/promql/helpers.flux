@@ -1,8 +1,8 @@
 import "array"
 import "date"
+import "experimental/record"
 import "internal/promql"
 import "math"
-import extra "millrace/promql"
 import "regexp"
 import "types"
 
@@ -931,3 +931,120 @@ bucketFraction = (tables=<-, lower, upper) =>
 
 // A float as OpenMetrics writes it in a label.
 floatLabel = (x) => if string(v: x) =~ /^-?[0-9]+$/ then string(v: x) + ".0" else string(v: x)
+
+// The steps of a dashboard's panel, which are multiples of `step`, as Grafana asks Prometheus for them.
+alignedSteps = (start, stop, step) => {
+    floored = (t) => time(v: int(v: t) - int(v: t) % int(v: step))
+
+    return {start: floored(t: date.time(t: start)), end: floored(t: date.time(t: stop)), step: step}
+}
+
+// Grafana's rate interval: a step and a scrape interval, and at least four scrape intervals.
+rateInterval = (step, scrape) =>
+    duration(v: if int(v: step) > 3 * int(v: scrape) then int(v: step) + int(v: scrape) else 4 * int(v: scrape))
+
+// The length of a dashboard's range, to the second.
+rangeLength = (start, stop) => lasting(n: math.round(x: secondsBetween(a: date.time(t: start), b: date.time(t: stop))))
+
+// The value of a dashboard's variable. Grafana has escaped it for a regex, which is the one place where any text is safe.
+variableText = (escaped) => regexp.replaceAllString(r: /^\^|\\([^0-9A-Za-z])|\$$/, v: string(v: escaped), t: "$1")
+
+// The number that `text` spells, or the seconds if it spells a duration.
+variableNumber = (text) =>
+    if text =~ /^[0-9]+y$/ then
+        float(v: regexp.findString(r: /[0-9]+/, v: text)) * 31536000.0
+    else if text =~ /[smhdw]$/ then
+        seconds(t: duration(v: text))
+    else
+        float(v: text)
+
+// The columns of the labels that a variable names.
+labelColumns = (names) =>
+    regexp.splitRegexp(r: /[(|, )]+/, v: names, i: -1)
+        |> array.filter(fn: (x) => x != "")
+        |> array.map(fn: (x) => if x == "__name__" then "_field" else x)
+
+// The value in the row `r` of the label that a variable names.
+labelOf = (r, label) => {
+    found = record.get(r: r, key: if label == "__name__" then "_field" else label, default: "")
+
+    return if exists found then found else ""
+}
+
+// Each bucket of a histogram, without the counts of those below it.
+perBucket = (tables=<-) =>
+    tables
+        |> filter(fn: (r) => exists r.le and r.le != "")
+        |> map(fn: (r) => ({r with _le: float(v: r.le), _total: r._value}))
+        |> group(columns: ["le", "_le", "_total", "_value"], mode: "except")
+        |> sort(columns: ["_le"])
+        |> difference(keepFirst: true)
+        |> map(fn: (r) => ({r with _value: if exists r._value then r._value else r._total}))
+        |> bySeries(without: ["_le", "_total"])
+
+// One table, with the columns that Grafana gives a table from Prometheus.
+asTable = (tables=<-, values) =>
+    tables
+        |> group()
+        |> rename(
+            fn: (column) =>
+                if column == "_time" then
+                    "Time"
+                else if column == "_value" then
+                    values
+                else if column == "_field" then
+                    "__name__"
+                else
+                    column,
+        )
+
+// One row for each stretch of a series' rows that are `step` apart, with its first time `_from` and its last `_to`.
+stretches = (tables=<-, step) =>
+    tables
+        |> map(fn: (r) => ({r with _rank: 1}))
+        |> cumulativeSum(columns: ["_rank"])
+        |> map(fn: (r) => ({r with _rank: int(v: r._time) - r._rank * int(v: step)}))
+        |> group(columns: ["_time", "_value"], mode: "except")
+        |> reduce(
+            identity: {_n: 0, _from: time(v: 0), _to: time(v: 0)},
+            fn: (r, accumulator) => ({
+                _n: accumulator._n + 1,
+                _from: if accumulator._n == 0 then r._time else accumulator._from,
+                _to: r._time,
+            }),
+        )
+
+// The names of each series' labels, in `_value`.
+labelNames = (tables=<-) =>
+    tables
+        |> drop(columns: ["_start", "_stop", "_measurement"])
+        |> keys()
+        |> map(fn: (r) => ({_value: if r._value == "_field" then "__name__" else r._value}))
+
+// Each row as `name{label="value"}` in `_value`, and with `withSample` also its value and its time in milliseconds.
+// Only `display` can go through columns that are not known. With four or more it gives each a line.
+spelt = (tables=<-, withSample) =>
+    tables
+        |> map(fn: (r) => {
+            lines = display(v: {r with _n: 0, _x: 0})
+            own = /(?m)^ *(_(start|stop|time|value|field|measurement|n|x): .*|[^:\n]*: ,? ?|[{}])$\n?/
+            pairs = regexp.replaceAllString(r: own, v: lines, t: "")
+            labels = regexp.replaceAllString(r: /(?m)^ *([^:\n]*): (.*?)(?:, ?)?$\n/, v: pairs, t: "$1=\"$2\", ")
+            sample = " " + string(v: r._value) + " " + string(v: int(v: r._time) / 1000000)
+
+            return {
+                _value: (if exists r._field then r._field else "")
+                    + "{"
+                    + regexp.replaceAllString(r: /, $/, v: labels, t: "")
+                    + "}"
+                    + (if withSample then sample else ""),
+            }
+        })
+
+// The different texts in `_value`, in order, as the options of a dashboard's variable.
+asOptions = (tables=<-) =>
+    tables
+        |> filter(fn: (r) => r._value != "")
+        |> group()
+        |> distinct()
+        |> sort()

@@ -1,19 +1,26 @@
 //! The Flux functions that translations share. They are kept, with their comments, in `helpers.flux`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use crate::diagnostic::{FileId, Span};
 use crate::flux::ast::{self, ExprKind, StatementKind};
 use crate::flux::lexer::{TokenKind, lex};
 
-const SOURCE: &str = include_str!("helpers.flux");
+/// The package that has the helpers, and the steps that standard Flux cannot say.
+pub(crate) const PACKAGE_PATH: &str = "millrace/promql";
+
+/// The Flux of that package.
+pub(crate) const SOURCE: &str = include_str!("helpers.flux");
+
+/// What the statements of a translation call that package when standard Flux will not do.
+const EXTRA: &str = "extra";
 
 /// An import or a function.
 #[derive(Debug)]
 pub(crate) struct Helper {
-    pub name: String,
-    pub text: &'static str,
+    name: String,
+    text: &'static str,
     pub definition: Definition,
     mentions: BTreeSet<&'static str>,
     bound: BTreeSet<Arc<str>>,
@@ -126,8 +133,52 @@ pub(crate) fn named(name: &str) -> Option<&'static Helper> {
     HELPERS.iter().find(|helper| helper.name == name)
 }
 
+/// The imports and definitions that `body` needs as standard Flux.
+pub(super) fn definitions_for(body: &str) -> String {
+    let (imports, functions): (Vec<_>, Vec<_>) =
+        needed_by(body).into_iter().partition(|helper| matches!(helper.definition, Definition::Package(_)));
+    let mut imports: Vec<String> = imports.iter().map(|import| import.text.into()).collect();
+    imports.extend(nonstandard_calls(body).next().map(|_| format!("import {EXTRA} \"{PACKAGE_PATH}\"")));
+    let imports = imports.join("\n");
+    let parts = [&*imports].into_iter().chain(functions.iter().map(|function| function.text));
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// The imports of `packages` and of all that `body` needs if its helpers come from the package, and `body` as it then reads.
+pub(super) fn imported_by(body: &str, packages: &[&'static str]) -> (String, String) {
+    const OWN: &str = "promql";
+    const INTERNAL: &str = "internal";
+    let mut imports: BTreeMap<&str, Option<&str>> = packages.iter().map(|path| (*path, None)).collect();
+    let (mut short, mut done) = (String::new(), 0);
+    for Use { name, member, start } in uses(body) {
+        let (path, alias, qualified) = match (named(name).map(|helper| &helper.definition), member) {
+            (Some(Definition::Function(_)), None) => (PACKAGE_PATH, None, format!("{OWN}.{name}")),
+            (None, Some(_)) if name == EXTRA => (PACKAGE_PATH, None, OWN.into()),
+            // The package has `join` too. The rest of `internal/promql` needs another name beside it.
+            (Some(Definition::Package(_)), Some("join")) if name == OWN => (PACKAGE_PATH, None, OWN.into()),
+            (Some(Definition::Package(path)), Some(_)) if name == OWN => (&**path, Some(INTERNAL), INTERNAL.into()),
+            (Some(Definition::Package(path)), Some(_)) => (&**path, None, name.into()),
+            _ => continue,
+        };
+        imports.insert(path, alias);
+        short += &body[done..start];
+        short += &qualified;
+        done = start + name.len();
+    }
+    let import = |(path, alias): (&str, Option<&str>)| match alias {
+        Some(alias) => format!("import {alias} \"{path}\""),
+        None => format!("import \"{path}\""),
+    };
+    (imports.into_iter().map(import).collect::<Vec<_>>().join("\n"), short + &body[done..])
+}
+
+/// The functions that `body` calls and standard Flux cannot say.
+pub(super) fn nonstandard_calls(body: &str) -> impl Iterator<Item = &str> {
+    uses(body).into_iter().filter(|it| it.name == EXTRA).filter_map(|it| it.member)
+}
+
 /// The helpers that `script` needs, in the order in which to define them.
-pub(super) fn needed_by(script: &str) -> Vec<&'static Helper> {
+fn needed_by(script: &str) -> Vec<&'static Helper> {
     let mut wanted = mentions(script);
     let mut is_wanted = |helper: &&'static Helper| {
         wanted.contains(&*helper.name) && {
@@ -140,13 +191,29 @@ pub(super) fn needed_by(script: &str) -> Vec<&'static Helper> {
     needed
 }
 
-/// The names that are called, or whose members are read.
-fn mentions(script: &str) -> BTreeSet<&str> {
+/// A name that is called, or whose member is read.
+struct Use<'a> {
+    name: &'a str,
+    member: Option<&'a str>,
+    start: usize,
+}
+
+fn uses(script: &str) -> Vec<Use<'_>> {
     let tokens = lex(script, FileId::HIDDEN);
-    let is_use = |three: &&[crate::flux::lexer::Token]| {
-        three[0].kind != TokenKind::Dot
-            && three[1].kind == TokenKind::Ident
-            && matches!(three[2].kind, TokenKind::OpenParen | TokenKind::Dot)
+    let text = |at: usize| &script[tokens[at].span.range()];
+    let is_name =
+        |&at: &usize| tokens[at].kind == TokenKind::Ident && (at == 0 || tokens[at - 1].kind != TokenKind::Dot);
+    let used = |at: usize| {
+        let member = match tokens[at + 1].kind {
+            TokenKind::OpenParen => None,
+            TokenKind::Dot => Some(text(at + 2)),
+            _ => return None,
+        };
+        Some(Use { name: text(at), member, start: tokens[at].span.start as usize })
     };
-    tokens.windows(3).filter(is_use).map(|three| &script[three[1].span.range()]).collect()
+    (0..tokens.len()).filter(is_name).filter_map(used).collect()
+}
+
+fn mentions(script: &str) -> BTreeSet<&str> {
+    uses(script).into_iter().map(|it| it.name).collect()
 }

@@ -1,7 +1,11 @@
 //! Splits PromQL into tokens. Keywords are ordinary names here, since a metric may be called `sum` or `offset`.
 
-use logos::Logos;
+use std::sync::LazyLock;
 
+use logos::Logos;
+use regex::Regex;
+
+use super::variables::{REFERENCE, Reference, TextPart, VariableContent, Variables};
 use crate::diagnostic::{FileId, Result, Span, invalid};
 use crate::time::{DAY, HOUR, MILLISECOND, MINUTE, SECOND, WEEK};
 
@@ -17,6 +21,8 @@ pub(crate) enum Lexeme {
     #[regex(r#""([^"\\\n]|\\.)*"|'([^'\\\n]|\\.)*'|`[^`]*`"#)] Str,
     #[regex(r"[-+*/%^=<>(){}\[\],@]|[=!<>]=|[=!]~")] Symbol,
     #[token(":")] Colon,
+    /// A dashboard's variable by itself or with a unit, unless it is known to be a name.
+    Variable,
     End,
 }
 
@@ -29,10 +35,18 @@ pub(crate) struct PromToken<'a> {
 }
 
 /// The last token is [`Lexeme::End`].
-pub(crate) fn lex(text: &str, file: FileId) -> Result<Vec<PromToken<'_>>> {
+pub(crate) fn lex<'a>(text: &'a str, file: FileId, variables: &Variables) -> Result<Vec<PromToken<'a>>> {
     let (mut lexer, mut tokens, mut in_brackets) = (Lexeme::lexer(text), Vec::new(), false);
     while let Some(kind) = lexer.next() {
-        let mut kind = kind.map_err(|()| stray(&text[lexer.span().start..]).at(Span::new(file, lexer.span())))?;
+        let start = lexer.span().start;
+        if let Some(word) = word_with_variables(&text[start..], in_brackets, variables) {
+            lexer.bump(word.len() - lexer.slice().len());
+            let span = Span::new(file, lexer.span());
+            let kind = classify(word, lexer.remainder(), variables).map_err(|error| error.at(span))?;
+            tokens.push(PromToken { kind, text: word, span });
+            continue;
+        }
+        let mut kind = kind.map_err(|()| stray(&text[start..]).at(Span::new(file, lexer.span())))?;
         // A colon is part of a name, except where it separates a subquery's range from its step.
         if matches!(kind, Lexeme::Name | Lexeme::Colon) && !in_brackets {
             lexer.bump(
@@ -48,10 +62,46 @@ pub(crate) fn lex(text: &str, file: FileId) -> Result<Vec<PromToken<'_>>> {
     Ok(tokens)
 }
 
+/// The word at the start of `rest`, if it has a variable in it.
+fn word_with_variables<'a>(rest: &'a str, in_brackets: bool, variables: &Variables) -> Option<&'a str> {
+    static WORDS: LazyLock<[Option<Regex>; 2]> = LazyLock::new(|| {
+        ["[0-9A-Za-z_:]", "[0-9A-Za-z_]"].map(|letter| Regex::new(&format!("^{letter}*(?:{REFERENCE}{letter}*)+")).ok())
+    });
+    if matches!(variables, Variables::Off) {
+        return None;
+    }
+    Some(WORDS[usize::from(in_brackets)].as_ref()?.find(rest)?.as_str())
+}
+
+/// Whether a word with variables is a name, or may be a number. `rest` follows it.
+fn classify(word: &str, rest: &str, variables: &Variables) -> Result<Lexeme> {
+    let parts = variables.split(word);
+    if parts.iter().any(|part| matches!(part, TextPart::Literal(text) if text.contains(['$', '[']))) {
+        return Err(invalid!("`{word}` is not a variable of the dashboard"));
+    }
+    let is_name = match variable_with_unit(word, variables) {
+        Some((reference, _)) => variables.get(&reference).is_some_and(|it| it.holds == VariableContent::Names),
+        None => true,
+    };
+    Ok(if is_name || rest.trim_start().starts_with(['{', '[', '(']) { Lexeme::Name } else { Lexeme::Variable })
+}
+
+/// The variable of a word such as `$x` or `${x}m`, and the seconds in its unit, or else 1.
+pub(crate) fn variable_with_unit(word: &str, variables: &Variables) -> Option<(Reference, f64)> {
+    match &variables.split(word)[..] {
+        [TextPart::Variable(reference)] => Some((reference.clone(), 1.0)),
+        [TextPart::Variable(reference), TextPart::Literal(unit)] if unit.starts_with(char::is_alphabetic) => {
+            Some((reference.clone(), parse_duration(&format!("1{unit}"))? as f64 / SECOND as f64))
+        }
+        _ => None,
+    }
+}
+
 fn stray(rest: &str) -> crate::diagnostic::Error {
     match rest.chars().next().unwrap_or_default() {
         '"' | '\'' | '`' => invalid!("this string is not closed"),
-        '$' => invalid!("unexpected character `$`").help("replace dashboard variables with their values"),
+        '$' => invalid!("unexpected character `$`")
+            .help_or_option("replace dashboard variables with their values", "use `translate --dashboard`"),
         other => invalid!("unexpected character `{other}`")
             .help("other names than letters, digits, `_` and `:` go in plain quotes, as in {\"a.b\", \"c.d\"=\"e\"}"),
     }
@@ -94,17 +144,17 @@ pub(crate) fn number(token: PromToken) -> Result<f64> {
     })
 }
 
-/// The text of a string token. Escapes are Go's, and backticks allow none.
-pub(crate) fn unquote(token: PromToken) -> Result<String> {
-    let (quote, mut rest) = (token.text.as_bytes()[0], &token.text[1..token.text.len() - 1]);
+/// The text of a string literal, given with its quotes. Escapes are Go's, and backticks allow none.
+pub(crate) fn unquote(literal: &str) -> Result<String> {
+    let (quote, mut rest) = (literal.as_bytes()[0], &literal[1..literal.len() - 1]);
     let mut bytes = Vec::with_capacity(rest.len());
     while let Some((before, after)) = rest.split_once('\\').filter(|_| quote != b'`') {
         bytes.extend(before.bytes());
-        let wrong = || invalid!("unknown escape in this string").at(token.span).help("write a backslash as `\\\\`");
+        let wrong = || invalid!("unknown escape in this string").help("write a backslash as `\\\\`");
         rest = &after[escape(after, quote, &mut bytes).ok_or_else(wrong)?..];
     }
     bytes.extend(rest.bytes());
-    String::from_utf8(bytes).map_err(|_| invalid!("this string is not valid UTF-8").at(token.span))
+    String::from_utf8(bytes).map_err(|_| invalid!("this string is not valid UTF-8"))
 }
 
 /// Appends what the text after a backslash stands for, and returns its length.

@@ -6,17 +6,22 @@ mod functions;
 pub(crate) mod helpers;
 mod lexer;
 mod lower;
+mod panel;
 mod parser;
 mod translation;
+mod variables;
 #[cfg(test)]
 mod tests;
 
+use crate::context::with_deep_stack;
 use crate::diagnostic::{Error, FileId, Result, invalid};
 use crate::time::MINUTE;
 pub(crate) use ast::{METRIC_NAME, ResultType};
-pub(crate) use lexer::parse_duration;
+pub(crate) use lexer::{parse_duration, unquote};
 pub(crate) use lower::series_script;
-pub(crate) use translation::Translation;
+pub(crate) use panel::{DEFAULT_SCRAPE_INTERVAL, PanelQuery, PanelSteps, Shape, VariableOptions};
+pub(crate) use translation::{Findings, Form, Translation, comment, for_grafana, short_script};
+pub(crate) use variables::{Variable, VariableContent, Variables};
 
 /// A PromQL expression, and where and when to evaluate it. Times and durations are in nanoseconds.
 #[derive(Clone, Debug)]
@@ -27,6 +32,7 @@ pub(crate) struct Query {
     pub timing: Timing,
     /// How far back an instant selector looks for a sample.
     pub lookback: i64,
+    pub panel: PanelQuery,
 }
 
 /// The times at which a query is evaluated.
@@ -62,6 +68,13 @@ pub(crate) enum MetricLayout {
 const WHOLE_NAME_FIELD: &str = METRIC_NAME;
 
 impl MetricLayout {
+    const ALL: [MetricLayout; 3] = [MetricLayout::Field, MetricLayout::Measurement, MetricLayout::MeasurementField];
+
+    /// Its name in options and scripts.
+    pub(crate) fn name(self) -> &'static str {
+        ["field", "measurement", "measurement_field"][self as usize]
+    }
+
     /// The measurement and field to store a metric under, so that it is read back with its name and meets no other.
     pub(crate) fn measurement_and_field(self, metric: &str) -> (&str, &str) {
         match self {
@@ -79,19 +92,35 @@ impl std::str::FromStr for MetricLayout {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<MetricLayout> {
-        match name {
-            "field" => Ok(MetricLayout::Field),
-            "measurement" => Ok(MetricLayout::Measurement),
-            "measurement_field" => Ok(MetricLayout::MeasurementField),
-            _ => Err(invalid!("unknown layout `{name}`: use field, measurement or measurement_field")),
-        }
+        let unknown = || invalid!("unknown layout `{name}`: use field, measurement or measurement_field");
+        MetricLayout::ALL.into_iter().find(|layout| layout.name() == name).ok_or_else(unknown)
     }
 }
 
 impl Query {
     /// A query with the default layout and Prometheus's lookback of five minutes.
     pub(crate) fn new(text: impl Into<String>, bucket: impl Into<String>, timing: Timing) -> Query {
-        Query { text: text.into(), bucket: bucket.into(), layout: MetricLayout::Field, timing, lookback: 5 * MINUTE }
+        Query {
+            text: text.into(),
+            bucket: bucket.into(),
+            layout: MetricLayout::Field,
+            timing,
+            lookback: 5 * MINUTE,
+            panel: PanelQuery::default(),
+        }
+    }
+
+    fn is_instant(&self) -> bool {
+        match self.timing {
+            Timing::Now | Timing::Instant(_) => true,
+            Timing::Range { .. } => false,
+            Timing::Dashboard => self.panel.steps == PanelSteps::Instant,
+        }
+    }
+
+    fn checked(&self, file: FileId) -> Result<ast::PromExpr> {
+        let expr = parser::parse_query(&self.text, file, &self.panel.variables)?;
+        check::check(&expr).map(|()| expr)
     }
 }
 
@@ -101,11 +130,19 @@ pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The Flux program that answers a query. Errors point into `file`, which holds the query's text.
-pub(crate) fn translate(query: &Query, file: FileId) -> Result<Translation> {
-    crate::context::with_deep_stack(|| {
-        let expr = parser::parse(&query.text, file)?;
-        check::check(&expr)?;
+pub(crate) fn translate(query: &Query, form: Form, file: FileId) -> Result<Translation> {
+    with_deep_stack(|| {
+        let expr = query.checked(file)?;
         let (statements, result) = lower::lower(query, &expr)?;
-        Translation::new(query, statements, result, expr.span)
+        Translation::new(query, form, statements, result, expr.span)
+    })
+}
+
+/// A Flux function without parameters that gives the series of an instant query, for use in a [`short_script`].
+pub(crate) fn translate_to_function(query: &Query, file: FileId) -> Result<String> {
+    with_deep_stack(|| {
+        let expr = query.checked(file)?;
+        check::expect(&expr, &[ResultType::Scalar, ResultType::Vector], "a rule")?;
+        lower::lower_to_function(query, &expr)
     })
 }

@@ -8,6 +8,7 @@ use nom::sequence::{delimited, preceded, terminated};
 use super::ast::*;
 use super::functions::{AGGREGATIONS, Aggregation, PromFunction, unsupported};
 use super::lexer::{self, Lexeme, PromToken};
+use super::variables::{VariableContent, Variables};
 use crate::diagnostic::{Error, FileId, Result, Span, invalid};
 
 /// How deep brackets, calls and signs may nest.
@@ -17,14 +18,22 @@ pub(crate) const MAX_HEIGHT: u32 = 500;
 /// The length of the longest query that is parsed.
 pub(crate) const MAX_QUERY_BYTES: usize = 4 << 20;
 
-/// Parses a query. Spans point into `file`.
-pub(crate) fn parse(text: &str, file: FileId) -> Result<PromExpr> {
+/// Parses a whole query, in which a lone variable names a metric unless it holds numbers. Spans point into `file`.
+pub(crate) fn parse_query(text: &str, file: FileId, variables: &Variables) -> Result<PromExpr> {
+    let expr = parse(text, file, variables)?;
+    let is_number = matches!(&expr.kind, PromExprKind::Variable(reference, _)
+        if variables.get(reference).is_some_and(|it| it.holds == VariableContent::Numbers));
+    Ok(if is_number { expr } else { as_series(expr) })
+}
+
+/// Parses an expression. Spans point into `file`.
+pub(crate) fn parse(text: &str, file: FileId, variables: &Variables) -> Result<PromExpr> {
     if text.len() > MAX_QUERY_BYTES {
         return Err(Error::limit(format!("the query is larger than the limit of {} MiB", MAX_QUERY_BYTES >> 20)));
     }
-    let tokens = lexer::lex(text, file)?;
+    let tokens = lexer::lex(text, file, variables)?;
     let mut whole = terminated(expression, lexeme(Lexeme::End, "an operator"));
-    match crate::context::with_deep_stack(|| whole.parse(PromInput { tokens: &tokens, at: 0, depth: 0 })) {
+    match crate::context::with_deep_stack(|| whole.parse(PromInput { tokens: &tokens, at: 0, depth: 0, variables })) {
         Ok((_, expr)) => Ok(expr),
         Err(nom::Err::Error(problem) | nom::Err::Failure(problem)) => Err(problem.into()),
         Err(nom::Err::Incomplete(_)) => Err(Error::internal("the parser asked for more input")),
@@ -36,6 +45,7 @@ struct PromInput<'a> {
     tokens: &'a [PromToken<'a>],
     at: usize,
     depth: u32,
+    variables: &'a Variables,
 }
 
 enum Mistake<'a> {
@@ -80,6 +90,10 @@ impl<'a> PromInput<'a> {
 
     fn sees(self, count: usize, words: &[&str]) -> bool {
         words.iter().any(|word| self.ahead(count).text.eq_ignore_ascii_case(word))
+    }
+
+    fn follows(self, words: &[&str]) -> bool {
+        self.at > 0 && PromInput { at: self.at - 1, ..self }.sees(0, words)
     }
 
     fn next(self) -> PromInput<'a> {
@@ -157,7 +171,9 @@ fn binary(start: PromInput, lowest: u8) -> PromParsed<PromExpr> {
         let tighter = if op.precedence == POWER { POWER } else { op.precedence + 1 };
         let (rest, right) = cut(|input| binary(input, tighter)).parse(rest)?;
         let (matching, many) = clauses.map_or((None, None), |(matching, many)| (Some(matching), many));
-        let binary = Binary { op, left, right, returns_bool: returns_bool.is_some(), matching, many };
+        let [first, right] =
+            [left, right].map(|side| if op.class.is_set() || matching.is_some() { as_series(side) } else { side });
+        let binary = Binary { op, left: first, right, returns_bool: returns_bool.is_some(), matching, many };
         (input, left) = rest.node(start, PromExprKind::Binary(binary.into()))?;
     }
     Ok((PromInput { depth: start.depth, ..input }, left))
@@ -193,12 +209,13 @@ fn labels(input: PromInput) -> PromParsed<Vec<String>> {
 }
 
 fn label(input: PromInput) -> PromParsed<String> {
-    alt((string, lexeme(Lexeme::Name, "a label name").map(|name| name.text.to_string()))).parse(input)
+    let name = alt((lexeme(Lexeme::Variable, "a label name"), lexeme(Lexeme::Name, "a label name")));
+    alt((string, name.map(|name| name.text.to_string()))).parse(input)
 }
 
 fn string(input: PromInput) -> PromParsed<String> {
     let (rest, token) = lexeme(Lexeme::Str, "a string")(input)?;
-    Ok((rest, lexer::unquote(token).map_err(fatal)?))
+    Ok((rest, lexer::unquote(token.text).map_err(|error| fatal(error.at(token.span)))?))
 }
 
 /// A primary expression with its ranges and modifiers.
@@ -255,6 +272,14 @@ fn primary(start: PromInput) -> PromParsed<PromExpr> {
     let (rest, kind) = match token.kind {
         Lexeme::Number | Lexeme::Duration => (start.next(), PromExprKind::Number(lexer::number(token).map_err(fatal)?)),
         Lexeme::Str => string.map(PromExprKind::Str).parse(start)?,
+        Lexeme::Variable if let Some((reference, unit)) = lexer::variable_with_unit(token.text, start.variables) => {
+            let number = PromExpr::new(PromExprKind::Variable(reference, unit), token.span);
+            let is_modified = start.sees(1, &["offset", "@"]) && !start.follows(&["offset", "@", "-"]);
+            (start.next(), if is_modified { as_series(number) } else { number }.kind)
+        }
+        Lexeme::Name if start.sees(1, &["("]) && start.variables.occur_in(token.text) => {
+            return Err(fatal(unsupported("a variable in place of a function is").at(token.span)));
+        }
         Lexeme::Name if start.sees(0, &["inf"]) => (start.next(), PromExprKind::Number(f64::INFINITY)),
         Lexeme::Name if start.sees(0, &["nan"]) => (start.next(), PromExprKind::Number(f64::NAN)),
         Lexeme::Name
@@ -265,7 +290,9 @@ fn primary(start: PromInput) -> PromParsed<PromExpr> {
         }
         Lexeme::Name if start.sees(1, &["("]) => {
             let function = PromFunction::named(token.text).map_err(|error| fatal(error.at(token.span)))?;
-            arguments.map(|arguments| PromExprKind::Call(function, arguments)).parse(start.next())?
+            arguments
+                .map(|given| PromExprKind::Call(function, fitted(given, function.parameters)))
+                .parse(start.next())?
         }
         _ if token.kind == Lexeme::Name || token.text == "{" => selector(start)?,
         _ if token.text == "(" => return cut(delimited(word("("), expression, word(")"))).parse(start),
@@ -281,7 +308,25 @@ fn arguments(input: PromInput) -> PromParsed<Vec<PromExpr>> {
 fn aggregate<'a>(input: PromInput<'a>, aggregation: &'static Aggregation) -> PromParsed<'a, PromExprKind> {
     let after = (arguments, opt(grouping)).map(|(arguments, grouping)| (grouping.unwrap_or_default(), arguments));
     let (rest, (grouping, arguments)) = cut(alt(((grouping, cut(arguments)), after))).parse(input)?;
-    Ok((rest, PromExprKind::Aggregate(aggregation, grouping, arguments)))
+    Ok((rest, PromExprKind::Aggregate(aggregation, grouping, fitted(arguments, aggregation.parameters()))))
+}
+
+/// The same arguments, in which a lone variable names a metric if its parameter takes series.
+fn fitted(arguments: Vec<PromExpr>, parameters: &[ResultType]) -> Vec<PromExpr> {
+    let fit =
+        |(at, argument)| if parameters.get(at) == Some(&ResultType::Vector) { as_series(argument) } else { argument };
+    arguments.into_iter().enumerate().map(fit).collect()
+}
+
+/// An expression that stands where series must. If it is one of the user's variables, that names a metric.
+fn as_series(expr: PromExpr) -> PromExpr {
+    match &expr.kind {
+        PromExprKind::Variable(reference, 1.0) if reference.time_variable().is_none() => {
+            let name = metric_named(format!("${{{}}}", reference.name), expr.span);
+            PromExpr::new(PromExprKind::Selector(vec![name], Modifiers::default()), expr.span)
+        }
+        _ => expr,
+    }
 }
 
 fn metric_named(value: String, span: Span) -> LabelMatcher {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use roaring::RoaringBitmap;
 
 use super::{Demand, ScanRequest, SeriesSet, United};
+use crate::context::Language;
 use crate::diagnostic::{Error, Result, invalid};
 use crate::frame::{Array, Cell, Column, Data, Frame, KeyEquality, Ranks, Type, VALUE, merge_equal_keys};
 use crate::points::KeyGroup;
@@ -64,7 +65,7 @@ pub(crate) fn open_mixed(
                 }
             }
             members.retain(|it| !empty.contains(series_of(it)));
-            refusal = (variants.len() > 1).then(|| changed_type(bucket, variants));
+            refusal = (variants.len() > 1).then(|| changed_type(bucket, variants, request.context.language()));
         }
         if members.len() > 1 {
             mixed.extend(members.iter().map(series_of));
@@ -101,14 +102,14 @@ fn with_floats(frame: Frame) -> Frame {
     frame.with_column(Column::row(VALUE, floats))
 }
 
-fn changed_type(bucket: &str, mut variants: Vec<Variant>) -> Error {
+fn changed_type(bucket: &str, mut variants: Vec<Variant>, language: Language) -> Error {
     variants.sort_by_key(|variant| variant.time);
     let Variant { group, table, .. } = variants[0];
     let key: Vec<String> = group.keys.keys().map(|it| format!("{}={}", it.name, it.array.cell(table))).collect();
     let types: Vec<String> = variants.iter().map(|it| format!("{} at {}", it.group.ty, Cell::Time(it.time))).collect();
     let error =
         invalid!("the series {} of \"{}\" changes its type: it is {}", key.join(","), bucket, types.join(", and "));
-    error.help(if variants.iter().all(|it| it.group.ty.is_numeric()) {
+    error.help(if language == Language::Flux && variants.iter().all(|it| it.group.ty.is_numeric()) {
         "add `|> toFloat()` after the filters, or choose a range that has one of the types"
     } else {
         "choose a range that has one of the types, filter this field out, or delete the points of the wrong type"

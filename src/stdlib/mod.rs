@@ -18,6 +18,7 @@ mod math;
 pub(crate) mod promql;
 mod record;
 mod regexp;
+mod rule_groups;
 mod sampledata;
 mod series;
 mod strings;
@@ -36,7 +37,7 @@ pub(crate) use influxdata::secret_names;
 static GROUPS: &[&[&Package]] = &[
     &[&universe::PACKAGE, &influxdb::PACKAGE, &array::PACKAGE],
     &[&dict::PACKAGE, &math::PACKAGE, &regexp::PACKAGE, &strings::PACKAGE, &types::PACKAGE],
-    &[&array::EXPERIMENTAL, &geo::PACKAGE, &record::PACKAGE, &sampledata::PACKAGE],
+    &[&array::EXPERIMENTAL, &geo::PACKAGE, &record::PACKAGE, &rule_groups::PACKAGE, &sampledata::PACKAGE],
     bitwise::PACKAGES,
     contrib::PACKAGES,
     date::PACKAGES,

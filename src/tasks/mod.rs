@@ -6,6 +6,7 @@
 mod access;
 mod cron;
 mod record;
+mod rule_groups;
 mod runner;
 mod schedule;
 mod options;
@@ -16,6 +17,7 @@ use crate::engine::{Engine, Session, TokenAction, TokenScope};
 use crate::time;
 pub(crate) use options::{OptionChanges, TaskOptions};
 pub(crate) use record::{RunCause, RunStatus, Task, TaskRun};
+pub(crate) use rule_groups::{groups_of, rule_groups};
 pub(crate) use runner::TaskRunner;
 pub(crate) use schedule::Schedule;
 

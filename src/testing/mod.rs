@@ -10,10 +10,27 @@ pub(crate) mod webhook;
 pub(crate) mod workbooks;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::Engine;
+use crate::codec::line_protocol::{self, ParseOptions};
+use crate::context::Context;
 use crate::plan::Rules;
+use crate::points::Repeats;
+use crate::provider::Loaded;
 pub(crate) use folder::folder;
+
+/// The bucket of [`engine_with_metrics`].
+pub(crate) const METRICS: &str = "metrics";
+
+/// An engine with one bucket, which holds these lines of line protocol.
+pub(crate) fn engine_with_metrics(lines: &str) -> Engine {
+    let engine = Engine::new().unwrap();
+    let context = Context::new(engine.resources.clone(), Default::default());
+    let batch = line_protocol::parse(lines.as_bytes(), &ParseOptions::default(), &context).unwrap();
+    engine.mount(METRICS, Arc::new(Loaded(batch.into_frames(Repeats::LastWins).unwrap())));
+    engine
+}
 
 /// The results of a script and its warnings, or its error, as a user would read them.
 pub(crate) fn run_on(engine: &Engine, script: &str) -> String {

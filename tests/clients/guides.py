@@ -58,7 +58,9 @@ class Guides(unittest.TestCase):
         environment = {**os.environ, "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
         with (folder / "out").open("w") as out, (folder / "log").open("w") as log:
             options = {"cwd": folder / "work", "env": environment, "stdout": out, "stderr": log}
-            shell = subprocess.Popen(["bash", "-c", script + "kill $(jobs -p); wait"], start_new_session=True, **options)
+            shell = subprocess.Popen(
+                ["bash", "-c", script + "kill $(jobs -p); wait"], start_new_session=True, **options
+            )
         try:
             self.assertEqual(shell.wait(timeout=120), 0, (folder / "log").read_text())
         except BaseException:
@@ -69,6 +71,9 @@ class Guides(unittest.TestCase):
 
     def test_joining_streams(self):
         self.follow("joining-streams.md")
+
+    def test_coming_from_prometheus(self):
+        self.follow("coming-from-prometheus.md")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import corpus
+import generated
 import promql_peers as peers
 import replay
 from harness import eventually
@@ -84,7 +85,7 @@ def promql(store, fronts, share):
     lines = (SHARED / "corpus" / "promql.jsonl").read_text().splitlines()
     queries = sample([json.loads(line)["query"] for line in lines], share)
     with tempfile.TemporaryDirectory() as folder:
-        corpus.write_samples(queries, Path(folder, "samples.om"))
+        generated.write_samples(queries, Path(folder, "samples.om"))
         for server in (store[0], fronts[0]):
             server.command("write", "--bucket", "prometheus", f"{folder}/samples.om")
 

@@ -193,5 +193,5 @@ fn promql(repl: &mut Repl, name: &str) -> Result<()> {
 
 fn translate(repl: &mut Repl, text: &str) -> Result<()> {
     let query = repl.options.promql.query(text, &bucket(repl), repl.options)?;
-    write_text(&repl.session.translate(INPUT, &query)?.flux)
+    write_text(&repl.session.translate(INPUT, &query, crate::promql::Form::Short)?.flux)
 }

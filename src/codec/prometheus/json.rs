@@ -3,7 +3,7 @@
 use super::labels_of;
 use crate::codec::write::text::{push_float, push_integer, push_json_string};
 use crate::context::Context;
-use crate::diagnostic::{Result, invalid};
+use crate::diagnostic::{Error, Result, invalid};
 use crate::frame::{Frame, TIME, VALUE};
 use crate::promql::ResultType;
 use crate::time::MILLISECOND;
@@ -13,7 +13,7 @@ const PIECE_POINTS: usize = 1 << 14;
 /// The usual size of a point's text.
 const POINT_BYTES: usize = 36;
 
-/// The body for the result of a translation, in pieces that are written in parallel.
+/// The body for the result of a translation, in pieces that are written in parallel. It has the query's warnings.
 pub(crate) fn json_chunks(result: ResultType, frames: &[Frame], context: &Context) -> Result<Vec<Vec<u8>>> {
     let mut pieces = Vec::new();
     for frame in frames.iter().filter(|frame| frame.rows() > 0) {
@@ -27,10 +27,23 @@ pub(crate) fn json_chunks(result: ResultType, frames: &[Frame], context: &Contex
     if let Some(first) = chunks.iter_mut().find(|chunk| !chunk.is_empty()) {
         first.remove(0);
     }
-    let (open, close) =
-        if matches!(result, ResultType::Vector | ResultType::Matrix) { ("[", "]}}") } else { ("", "}}") };
+    let (open, close) = if matches!(result, ResultType::Vector | ResultType::Matrix) { ("[", "]}") } else { ("", "}") };
+    let close = format!("{close}{}}}", notices(context.warnings()));
     let head = format!(r#"{{"status":"success","data":{{"resultType":"{}","result":{open}"#, result.name());
     Ok([head.into_bytes()].into_iter().chain(chunks).chain([close.into()]).collect())
+}
+
+/// The members `warnings` and `infos`, each after a comma, unless it would be empty.
+fn notices(all: Vec<Error>) -> String {
+    let spelt = |notice: &Error| match &notice.clone().for_client().help {
+        Some(help) => format!("{notice} ({help})"),
+        None => notice.to_string(),
+    };
+    let member = |(name, is_info): (&str, bool)| {
+        let texts: Vec<String> = all.iter().filter(|notice| notice.is_info == is_info).map(spelt).collect();
+        (!texts.is_empty()).then(|| format!(",\"{name}\":{}", serde_json::Value::from(texts)))
+    };
+    [("warnings", false), ("infos", true)].into_iter().filter_map(member).collect()
 }
 
 fn write_tables(

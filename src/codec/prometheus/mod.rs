@@ -4,8 +4,10 @@ mod exposition;
 mod json;
 mod reply;
 
-use crate::frame::{Column, FIELD, Frame, MEASUREMENT, VALUE};
-use crate::promql::METRIC_NAME;
+use crate::diagnostic::{Result, invalid};
+use crate::frame::{Column, FIELD, Frame, MEASUREMENT, Type, VALUE};
+use crate::points::{Batch, unreserved};
+use crate::promql::{METRIC_NAME, MetricLayout};
 pub(crate) use exposition::{Sample, counts_seconds, read_exposition, read_lines};
 pub(crate) use json::json_chunks;
 pub(crate) use reply::read_reply;
@@ -24,6 +26,21 @@ pub(crate) fn label_columns(frame: &Frame) -> Vec<(&str, &Column)> {
     let mut columns: Vec<_> = named_columns(frame).collect();
     columns.sort_unstable_by_key(|(name, _)| *name);
     columns
+}
+
+/// The number in `batch` of the series with these labels. The layout says where its name goes, and the rest are tags.
+pub(crate) fn metric_series<'a>(
+    batch: &mut Batch,
+    labels: impl ExactSizeIterator<Item = (&'a str, &'a str)>,
+    layout: MetricLayout,
+) -> Result<u32> {
+    let (mut metric, mut tags) = (None, Vec::with_capacity(labels.len()));
+    for (name, value) in labels {
+        if name == METRIC_NAME { metric = Some(value) } else { tags.push((unreserved(name), value)) }
+    }
+    let metric = metric.ok_or_else(|| invalid!("a series has no `{METRIC_NAME}` label"))?;
+    let (measurement, field) = layout.measurement_and_field(metric);
+    batch.series(measurement, &mut tags, field, Type::Float).map_err(|error| error.context(metric))
 }
 
 fn named_columns(frame: &Frame) -> impl Iterator<Item = (&str, &Column)> {

@@ -45,6 +45,10 @@ impl Operator for Transform {
         self.growth
     }
 
+    fn report(&self, context: &Context) {
+        self.warning.iter().filter_map(|warning| warning()).for_each(|warning| context.warn(warning));
+    }
+
     fn open(&self, step: &Step, _: &[Stream]) -> Result<Option<Stream>> {
         let LargeData::Produced(produce) = &self.large_data else { return Ok(None) };
         let held = step.meter.time_work(|| {

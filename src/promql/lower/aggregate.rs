@@ -1,6 +1,6 @@
 //! Aggregations across series, and the order of an instant result.
 
-use super::vector::{GroupingColumns, column, columns, string_array};
+use super::vector::{column, columns, string_array};
 use super::{Lowering, StepGrid, Vector};
 use crate::diagnostic::{Result, Span};
 use crate::promql::ast::{Grouping, PromExpr, PromExprKind};
@@ -15,7 +15,7 @@ impl Lowering<'_> {
         grid: &StepGrid,
         span: Span,
     ) -> Result<Vector> {
-        let (mut key, helper) = (GroupingColumns::new(grouping)?, aggregation.helper);
+        let (mut key, helper) = (self.grouping(grouping)?, aggregation.helper);
         let mut vector = self.vector(&arguments[arguments.len() - 1], grid)?.at(span);
         let mut number =
             |message| self.scalar(&arguments[0], grid)?.require(|it| !it.is_nan(), "not math.isNaN(f: $0)", message);
@@ -35,7 +35,7 @@ impl Lowering<'_> {
                 None
             }
         };
-        let labels = (key.except || !key.columns.is_empty()).then(|| key.arguments());
+        let labels = (key.except || !key.is_empty()).then(|| key.arguments());
         let arguments = parameter.into_iter().chain(labels).collect::<Vec<_>>().join(", ");
         let mut vector = vector.fill_for(&key, None).pipe(format!("{helper}({arguments})"));
         if let AggregationForm::Select { .. } = aggregation.form {
@@ -63,9 +63,9 @@ impl Lowering<'_> {
             PromExprKind::Aggregate(aggregation, grouping, _)
                 if let AggregationForm::Select { descending: Some(descending) } = aggregation.form =>
             {
-                match GroupingColumns::new(grouping)? {
-                    GroupingColumns { columns, except: false } if !columns.is_empty() => {
-                        let groups = format!("group(columns: {})", string_array(columns));
+                match self.grouping(grouping)? {
+                    key if !key.except && !key.is_empty() => {
+                        let groups = format!("group(columns: {})", key.array(&[]));
                         let sign = if descending { "-1.0" } else { "1.0" };
                         vector.pipe(groups).pipe(format!("byValue(sign: {sign})")).pipe("group()")
                     }

@@ -1,7 +1,7 @@
 //! Binary operators. Arithmetic and comparison between vectors group both sides alike and join them on time.
 
 use super::scalar::LoweredScalar;
-use super::vector::{FIELD, GroupingColumns, Naming, columns, member, string_array};
+use super::vector::{FIELD, GroupingColumns, Naming, columns, member};
 use super::{Lowering, StepGrid, Vector};
 use crate::diagnostic::{Result, Span};
 use crate::flux::{quote_name, quote_string};
@@ -33,8 +33,7 @@ impl Lowering<'_> {
         if left.ty == ResultType::Scalar || right.ty == ResultType::Scalar {
             return self.with_scalar(binary, grid, span);
         }
-        let key =
-            GroupingColumns::new(binary.matching.as_ref().unwrap_or(&Grouping { labels: Vec::new(), except: true }))?;
+        let key = self.grouping(binary.matching.as_ref().unwrap_or(&Grouping { labels: Vec::new(), except: true }))?;
         let (left, right) = (self.vector(left, grid)?, self.vector(right, grid)?);
         let left = left.fill_for(&key, Some(&right));
         let right = right.fill_for(&key, Some(&left));
@@ -64,14 +63,16 @@ impl Lowering<'_> {
         let may_repeat = !is_series_by_series(key, [&left, &right]);
         // A label that was filled in is not in the group key yet.
         let must_regroup = may_repeat || !left.filled.is_empty() || !right.filled.is_empty();
+        if !must_regroup && !binary.filters() {
+            return self.series_by_series(binary, [left, right], span).reduced_to(key);
+        }
         let (left, right) = if may_repeat { self.with_unique_right(left, right, key, span) } else { (left, right) };
-        let labels = key.columns.iter().map(|it| &**it);
         let mut prepare = |side: &Vector, value: &'static str, keeps_name: bool| {
             let renamed = |side: Vector| side.pipe(format!("rename(columns: {{_value: \"{value}\"}})"));
             let prepared = if !key.except {
-                renamed(side.clone()).pipe(format!("group(columns: {})", string_array(&key.columns)))
+                renamed(side.clone()).pipe(format!("group(columns: {})", key.array(&[])))
             } else if must_regroup || keeps_name {
-                let columns = string_array(labels.clone().chain([FIELD, "_time", value]));
+                let columns = key.array(&[FIELD, "_time", value]);
                 renamed(side.clone()).pipe(format!("group(columns: {columns}, mode: \"except\")"))
             } else {
                 renamed(side.clone().unnamed())
@@ -91,16 +92,23 @@ impl Lowering<'_> {
             false => vector.assign("_value", &left.apply(binary.op, &right).text),
         };
         if !key.except {
-            let vector = vector.pipe(format!("keep(columns: {})", string_array(labels.chain(["_time", "_value"]))));
+            let vector = vector.pipe(format!("keep(columns: {})", key.array(&["_time", "_value"])));
             return if binary.filters() { vector } else { vector.unnamed() };
         }
-        let name = Some(FIELD).filter(|_| must_regroup && !keeps_name);
-        let dropped = string_array(labels.chain(name).chain(["_lv", "_rv"]));
+        let dropped = key.array(if must_regroup && !keeps_name { &[FIELD, "_lv", "_rv"] } else { &["_lv", "_rv"] });
         if !keeps_name {
             return vector.pipe(format!("drop(columns: {dropped})"));
         }
         let regroup = if may_repeat { "aligned" } else { "bySeries" };
         vector.pipe(format!("{regroup}(without: {dropped})")).named(naming)
+    }
+
+    /// Arithmetic on sides whose tables pair up as they are, once their names are gone.
+    fn series_by_series(&mut self, binary: &Binary, sides: [Vector; 2], span: Span) -> Vector {
+        let [left, right] = sides.map(Vector::unnamed);
+        let combine = binary.join_arguments(["left._value", "right._value"].map(LoweredScalar::atom), "");
+        let join = format!("promql.join(left: {}, right: {}, {combine})", self.name(&left), self.name(&right));
+        left.restart(join, span)
     }
 
     /// Both sides of a match, with a check that no two series on the right share a match group.
@@ -178,5 +186,5 @@ impl Lowering<'_> {
 
 /// Whether no two series of a side can share a match group: all labels count, and names alone tell none apart.
 fn is_series_by_series(key: &GroupingColumns, sides: [&Vector; 2]) -> bool {
-    key.except && key.columns.is_empty() && sides.iter().all(|side| side.naming != Naming::Mixed)
+    key.except && key.is_empty() && sides.iter().all(|side| side.naming != Naming::Mixed)
 }

@@ -2,7 +2,6 @@
 
 use super::range::RangeVector;
 use super::scalar::LoweredScalar;
-use super::selector::anchored;
 use super::vector::{GroupingColumns, column, label_value};
 use super::{Lowering, StepGrid, Vector};
 use crate::diagnostic::{Result, Span, bail};
@@ -53,8 +52,14 @@ impl Lowering<'_> {
                 }
                 _ => operand(0)?.with_value("seconds(t: r._time)"),
             },
-            FunctionForm::LabelReplace => label_replace(operand(0)?, arguments)?,
-            FunctionForm::LabelJoin => label_join(operand(0)?, arguments)?,
+            FunctionForm::LabelReplace => {
+                let vector = operand(0)?;
+                self.label_replace(vector, arguments)?
+            }
+            FunctionForm::LabelJoin => {
+                let vector = operand(0)?;
+                self.label_join(vector, arguments)?
+            }
             FunctionForm::Histogram(helper, names) => histogram(operand(names.len())?, helper, names, &scalars),
             FunctionForm::HistogramQuantiles => {
                 let buckets = operand(0)?;
@@ -130,6 +135,30 @@ impl Lowering<'_> {
         all.remove(0).restart(format!("union(tables: [{}])", names.join(", ")), span).pipe("bySeries()")
     }
 
+    fn label_replace(&mut self, vector: Vector, arguments: &[PromExpr]) -> Result<Vector> {
+        let target = column(arguments[1].text()).map_err(|error| error.at(arguments[1].span))?;
+        let source = match arguments[3].text() {
+            "" => "\"\"".to_string(),
+            label => self.label_value(label).map_err(|error| error.at(arguments[3].span))?,
+        };
+        let pattern = self.pattern(arguments[4].text()).map_err(|error| error.at(arguments[4].span))?;
+        let replacement = self.text(arguments[2].text()).map_err(|error| error.at(arguments[2].span))?;
+        let replaced = format!("regexp.replaceAllString(r: {pattern}, v: {source}, t: {replacement})");
+        let value = format!("if ({source}) =~ {pattern} then {replaced} else {}", label_value(&target));
+        Ok(vector.with_label(&target, &value).pipe("bySeries()"))
+    }
+
+    fn label_join(&mut self, vector: Vector, arguments: &[PromExpr]) -> Result<Vector> {
+        let target = column(arguments[1].text()).map_err(|error| error.at(arguments[1].span))?;
+        let separator = format!(" + {} + ", self.text(arguments[2].text())?);
+        let mut parts = Vec::new();
+        for source in &arguments[3..] {
+            parts.push(format!("({})", self.label_value(source.text()).map_err(|error| error.at(source.span))?));
+        }
+        let joined = if parts.is_empty() { quote_string("") } else { parts.join(&separator) };
+        Ok(vector.with_label(&target, &joined).pipe("bySeries()"))
+    }
+
     fn absent(&mut self, arguments: &[PromExpr], grid: &StepGrid, span: Span) -> Result<Vector> {
         let (present, matchers) = match &arguments[0].kind {
             PromExprKind::Range(range) => {
@@ -140,7 +169,7 @@ impl Lowering<'_> {
             PromExprKind::Selector(matchers, _) => (self.vector(&arguments[0], grid)?, &matchers[..]),
             _ => (self.vector(&arguments[0], grid)?, &[][..]),
         };
-        let nothing = GroupingColumns { columns: Vec::new(), except: false };
+        let nothing = GroupingColumns::of(Vec::new(), false);
         let mut vector = present.at(span).pipe(format!("absent(grid: {grid})")).reduced_to(&nothing);
         let is_alone =
             |matcher: &LabelMatcher| matchers.iter().filter(|other| other.label == matcher.label).count() == 1;
@@ -148,7 +177,7 @@ impl Lowering<'_> {
             |it: &&LabelMatcher| it.label != METRIC_NAME && !it.negated && !it.is_regex && !it.value.is_empty();
         let fixed: Vec<&LabelMatcher> = matchers.iter().filter(is_fixed).filter(|it| is_alone(it)).collect();
         for LabelMatcher { label, value, .. } in &fixed {
-            vector = vector.pipe(format!("set(key: {}, value: {})", quote_string(label), quote_string(value)));
+            vector = vector.pipe(format!("set(key: {}, value: {})", self.text(label)?, self.text(value)?));
         }
         Ok(if fixed.is_empty() { vector } else { vector.pipe("bySeries()") })
     }
@@ -176,26 +205,6 @@ fn pinned_quantile(samples: &RangeVector, q: &LoweredScalar, grid: &StepGrid, sp
 
 fn histogram(buckets: Vector, helper: &str, names: &[&str], scalars: &[LoweredScalar]) -> Vector {
     let arguments: Vec<String> = names.iter().zip(scalars).map(|(name, value)| value.argument(name)).collect();
-    let key = GroupingColumns { columns: vec!["le".into()], except: true };
+    let key = GroupingColumns::of(vec!["le".into()], true);
     buckets.pipe(format!("{helper}({})", arguments.join(", "))).reduced_to(&key)
-}
-
-fn label_replace(vector: Vector, arguments: &[PromExpr]) -> Result<Vector> {
-    let target = column(arguments[1].text()).map_err(|error| error.at(arguments[1].span))?;
-    let source = match arguments[3].text() {
-        "" => "\"\"".to_string(),
-        label => label_value(&column(label).map_err(|error| error.at(arguments[3].span))?),
-    };
-    let (_, pattern) = anchored(arguments[4].text()).map_err(|error| error.at(arguments[4].span))?;
-    let replaced =
-        format!("regexp.replaceAllString(r: {pattern}, v: {source}, t: {})", quote_string(arguments[2].text()));
-    let value = format!("if ({source}) =~ {pattern} then {replaced} else {}", label_value(&target));
-    Ok(vector.with_label(&target, &value).pipe("bySeries()"))
-}
-
-fn label_join(vector: Vector, arguments: &[PromExpr]) -> Result<Vector> {
-    let named = |argument: &PromExpr| column(argument.text()).map_err(|error| error.at(argument.span));
-    let parts = arguments[3..].iter().map(|source| Ok(format!("({})", label_value(&named(source)?))));
-    let joined = parts.collect::<Result<Vec<_>>>()?.join(&format!(" + {} + ", quote_string(arguments[2].text())));
-    Ok(vector.with_label(&named(&arguments[1])?, if joined.is_empty() { "\"\"" } else { &joined }).pipe("bySeries()"))
 }

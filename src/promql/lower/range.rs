@@ -105,19 +105,30 @@ fn nanos(seconds: f64) -> Result<i64> {
 }
 
 impl Lowering<'_> {
-    fn length(&mut self, expr: &PromExpr, grid: &StepGrid) -> Result<Length> {
+    pub(super) fn length(&mut self, expr: &PromExpr, grid: &StepGrid) -> Result<Length> {
+        if let Some(text) = self.variable_duration(expr) {
+            return Ok(Length { text, nanos: 0 });
+        }
         let seconds = self.scalar(expr, grid)?;
         match seconds.known {
             Some(seconds) => Ok(nanos(seconds).map_err(|error| error.at(expr.span))?.into()),
-            None => Ok(Length { text: format!("lasting(n: {})", seconds.text), nanos: 0 }),
+            None => Ok(self.lasting(&seconds.text)),
         }
     }
 
+    /// The length of so many `seconds`, which are not known until the script runs.
+    fn lasting(&mut self, seconds: &str) -> Length {
+        Length { text: self.define("length", "", (format!("lasting(n: {seconds})"), Vec::new())), nanos: 0 }
+    }
+
     fn positive_length(&mut self, expr: &PromExpr, grid: &StepGrid) -> Result<Length> {
+        if self.variable_duration(expr).is_some() {
+            return self.length(expr, grid);
+        }
         let positive = |seconds| seconds >= 0.001;
         let checked = self.scalar(expr, grid)?.require(positive, "$0 >= 0.001", "a duration must be greater than 0");
         match checked.map_err(|error| error.at(expr.span))? {
-            LoweredScalar { known: None, text, .. } => Ok(Length { text: format!("lasting(n: {text})"), nanos: 0 }),
+            LoweredScalar { known: None, text, .. } => Ok(self.lasting(&text)),
             _ => self.length(expr, grid),
         }
     }
@@ -129,7 +140,11 @@ impl Lowering<'_> {
     fn place(&mut self, modifiers: &Modifiers, grid: &StepGrid) -> Result<Placement> {
         let mut placed = grid.clone();
         if let Some(at) = &modifiers.at {
-            let (time, furthest) = match (&at.kind, self.scalar(at, grid)?.known) {
+            let seconds = self.scalar(at, grid)?;
+            let (time, furthest) = match (&at.kind, seconds.known) {
+                (PromExprKind::Variable(..), _) => {
+                    (format!("time(v: int(v: lasting(n: {})))", seconds.text), grid.furthest)
+                }
                 (PromExprKind::Call(edge, _), _) => (format!("grid.{}", edge.name), grid.furthest),
                 (_, seconds) => {
                     let time = nanos(seconds.unwrap_or(f64::NAN)).map_err(|error| error.at(at.span))?;

@@ -107,6 +107,10 @@ impl Lowering<'_> {
     pub(super) fn scalar(&mut self, expr: &PromExpr, grid: &StepGrid) -> Result<LoweredScalar> {
         Ok(match &expr.kind {
             PromExprKind::Number(value) => (*value).into(),
+            PromExprKind::Variable(reference, 1.0) => self.variable_number(reference).map_err(|it| it.at(expr.span))?,
+            PromExprKind::Variable(reference, unit) => {
+                self.variable_number(reference).map_err(|it| it.at(expr.span))?.combine("*", &(*unit).into())
+            }
             PromExprKind::Sign { negate: false, operand } => self.scalar(operand, grid)?,
             PromExprKind::Sign { negate: true, operand } => {
                 LoweredScalar::from(-1.0).combine("*", &self.scalar(operand, grid)?)

@@ -3,12 +3,11 @@
 use super::range::Length;
 use super::vector::{FIELD, Naming, column, member};
 use super::{Lowering, StepGrid, Vector};
-use crate::diagnostic::{FileId, Result, Span, bail, invalid};
+use crate::diagnostic::{FileId, Result, Span, invalid};
 use crate::flux::pattern::{Regex, compile_regex};
 use crate::flux::{quote_regex, quote_string};
-use crate::promql::ast::{LabelMatcher, METRIC_NAME, Modifiers, PromExprKind};
-use crate::promql::translation::with_helpers;
-use crate::promql::{MetricLayout, WHOLE_NAME_FIELD, parser};
+use crate::promql::ast::{LabelMatcher, METRIC_NAME, Modifiers, PromExpr, PromExprKind};
+use crate::promql::{MetricLayout, Query, Timing, Variables, WHOLE_NAME_FIELD, parser, short_script};
 use crate::time::{self, Interval};
 
 /// Labels that the `measurement` layout makes from fields.
@@ -31,7 +30,8 @@ struct MatcherTest {
     passes_missing: bool,
 }
 
-fn test(matcher: &LabelMatcher) -> Result<MatcherTest> {
+/// The test for a matcher without variables.
+fn fixed_test(matcher: &LabelMatcher) -> Result<MatcherTest> {
     /// More alternatives than this stay a pattern.
     const MOST_TERMS: usize = 16;
     let LabelMatcher { label, negated, is_regex, value, .. } = matcher;
@@ -60,10 +60,6 @@ fn test(matcher: &LabelMatcher) -> Result<MatcherTest> {
     Ok(MatcherTest { text: Some(text), passes_missing })
 }
 
-fn exact_name(matchers: &[LabelMatcher]) -> Option<&str> {
-    matchers.iter().find(|it| it.label == METRIC_NAME && !it.negated && !it.is_regex).map(|it| &*it.value)
-}
-
 /// The measurements and fields that the metric `name` could be stored under, as a predicate.
 fn candidates(name: &str, layout: MetricLayout) -> String {
     let measurement = |name| format!("r._measurement == {}", quote_string(name));
@@ -75,29 +71,86 @@ fn candidates(name: &str, layout: MetricLayout) -> String {
     format!("({})", terms.join(" or "))
 }
 
-/// Narrows a bucket's `rows` to the series that pass, and puts their names in `_field`.
-fn matching(rows: Vector, matchers: &[LabelMatcher], layout: MetricLayout) -> Result<Vector> {
-    let name = exact_name(matchers);
-    let mut stored: Vec<String> =
-        name.filter(|_| layout != MetricLayout::Field).map(|it| candidates(it, layout)).into_iter().collect();
-    let (mut derived, mut is_selective) = (Vec::new(), matchers.is_empty());
-    for matcher in matchers {
-        let MatcherTest { text, passes_missing } = test(matcher).map_err(|error| error.at(matcher.span))?;
-        let is_derived = match layout {
-            MetricLayout::Field => false,
-            MetricLayout::Measurement => matcher.label == METRIC_NAME || FROM_FIELDS.contains(&&*matcher.label),
-            MetricLayout::MeasurementField => matcher.label == METRIC_NAME,
-        };
-        if is_derived { &mut derived } else { &mut stored }.extend(text);
-        is_selective |= !passes_missing;
+fn unselective() -> crate::diagnostic::Error {
+    invalid!("a selector needs a matcher that does not match the empty string")
+        .help("name a metric, or write {__name__=~\".+\"} for all of them")
+}
+
+/// The rows of the bucket whose name the Flux string `name` holds.
+pub(super) fn bucket(name: &str, span: Span) -> Vector {
+    Vector::new(format!("from(bucket: {name})"), span)
+}
+
+/// The matchers of an expression that must be a selector and no more.
+pub(super) fn selector_of(expr: &PromExpr) -> Result<&[LabelMatcher]> {
+    match &expr.kind {
+        PromExprKind::Selector(matchers, _) if matchers.is_empty() => Err(unselective().at(expr.span)),
+        PromExprKind::Selector(matchers, Modifiers { offset: None, at: None }) => Ok(matchers),
+        _ => Err(invalid!("this is not a series selector").at(expr.span)),
     }
-    if !is_selective {
-        return Err(unselective());
+}
+
+impl Lowering<'_> {
+    /// The stored rows that windows of `length` on `grid` need.
+    pub(super) fn select(
+        &mut self,
+        matchers: &[LabelMatcher],
+        grid: &StepGrid,
+        length: &Length,
+        span: Span,
+    ) -> Result<Vector> {
+        let rows = bucket(&self.text(&self.query.bucket)?, span);
+        let rows = rows.pipe(format!("covering(grid: {grid}, span: {})", length.text));
+        if matchers.is_empty() { Err(unselective()) } else { self.matching(rows, matchers) }.map_err(|it| it.at(span))
     }
-    let filter =
-        |rows: Vector, terms: Vec<String>| if terms.is_empty() { rows } else { rows.filter(&terms.join(" and ")) };
-    let mut rows = filter(rows, stored);
-    rows = match layout {
+
+    fn test(&mut self, matcher: &LabelMatcher) -> Result<MatcherTest> {
+        let LabelMatcher { label, negated, is_regex, value, .. } = matcher;
+        if !self.has_variables(label) && !self.has_variables(value) {
+            return fixed_test(matcher);
+        }
+        // Straight from a bucket, a pattern takes a missing tag for an empty one, as PromQL does.
+        let subject = if self.has_variables(label) { self.label_value(label)? } else { member("r", &column(label)?) };
+        let pattern = if *is_regex { self.pattern(value)? } else { self.equal_to(value)? };
+        let text = format!("{subject} {} {pattern}", if *negated { "!~" } else { "=~" });
+        Ok(MatcherTest { text: Some(text), passes_missing: false })
+    }
+
+    /// Narrows a bucket's `rows` to the series that pass, and puts their names in `_field`.
+    pub(super) fn matching(&mut self, rows: Vector, matchers: &[LabelMatcher]) -> Result<Vector> {
+        let layout = self.query.layout;
+        let is_exact = |it: &&LabelMatcher| !it.negated && !it.is_regex && !self.has_variables(&it.value);
+        let name = matchers.iter().filter(is_exact).find(|it| it.label == METRIC_NAME).map(|it| &*it.value);
+        let mut stored: Vec<String> =
+            name.filter(|_| layout != MetricLayout::Field).map(|it| candidates(it, layout)).into_iter().collect();
+        let (mut derived, mut is_selective) = (Vec::new(), matchers.is_empty());
+        for matcher in matchers {
+            let MatcherTest { text, passes_missing } = self.test(matcher).map_err(|error| error.at(matcher.span))?;
+            let may_be_name = matcher.label == METRIC_NAME || self.has_variables(&matcher.label);
+            let is_derived = match layout {
+                MetricLayout::Field => false,
+                MetricLayout::Measurement => may_be_name || FROM_FIELDS.contains(&&*matcher.label),
+                MetricLayout::MeasurementField => may_be_name,
+            };
+            if is_derived { &mut derived } else { &mut stored }.extend(text);
+            is_selective |= !passes_missing;
+        }
+        if !is_selective {
+            return Err(unselective());
+        }
+        let filter =
+            |rows: Vector, terms: Vec<String>| if terms.is_empty() { rows } else { rows.filter(&terms.join(" and ")) };
+        let mut rows = with_names(filter(rows, stored), name, layout);
+        if let Some(name) = name.filter(|name| name.starts_with(|it: char| it.is_ascii_alphabetic())) {
+            rows.stem = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+        }
+        Ok(filter(rows, derived).named(if name.is_some() { Naming::Single } else { Naming::Mixed }))
+    }
+}
+
+/// Puts the metric's name in `_field`. `name` is the one that the selector asks for, if it asks for just one.
+fn with_names(mut rows: Vector, name: Option<&str>, layout: MetricLayout) -> Vector {
+    match layout {
         MetricLayout::Field => rows,
         MetricLayout::MeasurementField => {
             let whole = quote_string(WHOLE_NAME_FIELD);
@@ -110,49 +163,21 @@ fn matching(rows: Vector, matchers: &[LabelMatcher], layout: MetricLayout) -> Re
             rows.filled.extend(FROM_FIELDS.map(String::from));
             rows.pipe(format!("namedByMeasurement(summary: {})", name.is_some_and(|name| !name.ends_with("_bucket"))))
         }
-    };
-    if let Some(name) = name.filter(|name| name.starts_with(|it: char| it.is_ascii_alphabetic())) {
-        rows.stem = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
-    }
-    Ok(filter(rows, derived).named(if name.is_some() { Naming::Single } else { Naming::Mixed }))
-}
-
-fn unselective() -> crate::diagnostic::Error {
-    invalid!("a selector needs a matcher that does not match the empty string")
-        .help("name a metric, or write {__name__=~\".+\"} for all of them")
-}
-
-fn bucket(name: &str, span: Span) -> Vector {
-    Vector::new(format!("from(bucket: {})", quote_string(name)), span)
-}
-
-impl Lowering<'_> {
-    /// The stored rows that windows of `length` on `grid` need.
-    pub(super) fn select(
-        &self,
-        matchers: &[LabelMatcher],
-        grid: &StepGrid,
-        length: &Length,
-        span: Span,
-    ) -> Result<Vector> {
-        let rows = bucket(&self.query.bucket, span).pipe(format!("covering(grid: {grid}, span: {})", length.text));
-        if matchers.is_empty() { Err(unselective()) } else { matching(rows, matchers, self.query.layout) }
-            .map_err(|error| error.at(span))
     }
 }
 
 /// Flux that gives one row for each series that has samples in `range` and passes any of the selectors, or for
 /// every series if there are none.
 pub(crate) fn series_script(selectors: &[String], name: &str, layout: MetricLayout, range: Interval) -> Result<String> {
-    let parse = |text: &String| match parser::parse(text, FileId::HIDDEN)?.kind {
-        PromExprKind::Selector(matchers, _) if matchers.is_empty() => Err(unselective()),
-        PromExprKind::Selector(matchers, Modifiers { offset: None, at: None }) => Ok(matchers),
-        _ => bail!("`{text}` is not a series selector"),
+    let parse = |text: &String| {
+        let expr = parser::parse(text, FileId::HIDDEN, &Variables::Off)?;
+        selector_of(&expr).map(<[_]>::to_vec).map_err(|error| error.context(format!("`{text}`")))
     };
+    let query = Query { layout, ..Query::new("", name, Timing::Now) };
     let pipeline = |matchers: &Vec<LabelMatcher>| {
         let (start, stop) = (time::format(range.start), time::format(range.stop));
-        let rows = bucket(name, Span::default()).pipe(format!("range(start: {start}, stop: {stop})"));
-        Ok(matching(rows, matchers, layout)?.pipe("first()").pipe("samples()").into_parts().0)
+        let rows = bucket(&quote_string(name), Span::default()).pipe(format!("range(start: {start}, stop: {stop})"));
+        Ok(Lowering::new(&query).matching(rows, matchers)?.pipe("first()").pipe("samples()").into_parts().0)
     };
     let mut selectors = selectors.iter().map(parse).collect::<Result<Vec<_>>>()?;
     selectors.resize(selectors.len().max(1), Vec::new());
@@ -160,5 +185,5 @@ pub(crate) fn series_script(selectors: &[String], name: &str, layout: MetricLayo
         [only] => only.clone(),
         several => format!("union(tables: [{}])", several.join(", ")),
     };
-    Ok(with_helpers(&format!("\n{all} |> drop(columns: [\"_start\", \"_stop\", \"_measurement\"]) |> limit(n: 1)")))
+    short_script(&format!("{all} |> drop(columns: [\"_start\", \"_stop\", \"_measurement\"]) |> limit(n: 1)"), &[])
 }

@@ -76,12 +76,31 @@ pub(crate) fn string_array<S: AsRef<str>>(items: impl IntoIterator<Item = S>) ->
 /// A [`Grouping`] in terms of columns.
 pub(crate) struct GroupingColumns {
     pub columns: Vec<String>,
+    /// The names of Flux arrays with further columns, which a dashboard's variables choose.
+    pub variable_columns: Vec<String>,
     pub except: bool,
 }
 
 impl GroupingColumns {
     pub(crate) fn new(grouping: &Grouping) -> Result<GroupingColumns> {
-        Ok(GroupingColumns { columns: columns(&grouping.labels)?, except: grouping.except })
+        Ok(GroupingColumns::of(columns(&grouping.labels)?, grouping.except))
+    }
+
+    pub(crate) fn of(columns: Vec<String>, except: bool) -> GroupingColumns {
+        GroupingColumns { columns, variable_columns: Vec::new(), except }
+    }
+
+    /// Whether it names no column.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.columns.is_empty() && self.variable_columns.is_empty()
+    }
+
+    /// A Flux array of its columns and `others`.
+    pub(crate) fn array(&self, others: &[&str]) -> String {
+        let fixed: Vec<&str> = self.columns.iter().map(|it| &**it).chain(others.iter().copied()).collect();
+        let fixed = (!fixed.is_empty()).then(|| string_array(fixed));
+        let arrays = self.variable_columns.iter().cloned().chain(fixed);
+        arrays.reduce(|all, more| format!("array.concat(arr: {all}, v: {more})")).unwrap_or("[]".into())
     }
 
     /// Whether series that differ in this column are kept apart.
@@ -91,7 +110,7 @@ impl GroupingColumns {
 
     /// As arguments of a helper.
     pub(crate) fn arguments(&self) -> String {
-        format!("labels: {}{}", string_array(&self.columns), if self.except { ", mode: \"except\"" } else { "" })
+        format!("labels: {}{}", self.array(&[]), if self.except { ", mode: \"except\"" } else { "" })
     }
 }
 
@@ -170,7 +189,8 @@ impl Vector {
     pub(crate) fn fill_for(self, key: &GroupingColumns, other: Option<&Vector>) -> Vector {
         let padded = self.padded || other.is_some_and(|other| other.padded);
         let named = key.columns.iter().filter(|_| padded);
-        self.fill(named.chain(other.iter().flat_map(|other| &other.filled)).filter(|column| key.holds(column)))
+        let may_hold = |column: &&String| key.holds(column) || !key.variable_columns.is_empty();
+        self.fill(named.chain(other.iter().flat_map(|other| &other.filled)).filter(may_hold))
     }
 
     /// After a step that keeps only the labels of `key`.

@@ -3,14 +3,14 @@
 use insta::assert_snapshot;
 
 use super::BUCKET;
-use super::queries::engine_with;
 use crate::codec::prometheus::{json_chunks, read_exposition};
 use crate::promql::{Query, Timing};
+use crate::testing::engine_with_metrics;
 use crate::time::MILLISECOND;
 
 #[test]
 fn replies_have_the_shape_and_digits_that_prometheus_gives() {
-    let engine = engine_with("m,job=\"x\" a=1.5 0\nm a=2 0");
+    let engine = engine_with_metrics("m,job=\"x\" a=1.5 0\nm a=2 0");
     let (instant, range) = (
         Timing::Instant(1_020 * MILLISECOND),
         Timing::Range { start: 0, end: 500 * MILLISECOND, step: 500 * MILLISECOND },

@@ -8,6 +8,7 @@ use super::{answer, mount};
 use crate::Engine;
 use crate::diagnostic::{ErrorKind, FileId};
 use crate::promql::parser::{MAX_HEIGHT, MAX_NESTING, parse};
+use crate::promql::variables::Variables;
 use crate::promql::{self, Timing};
 use crate::testing::ebnf::Grammar;
 
@@ -23,7 +24,8 @@ fn generated_queries_parse() {
                 "name" => !["or", "on", "by", "inf", "nan"].contains(&&*text.to_lowercase()),
                 "Matching" => !text.trim_end().ends_with("group_left") && !text.trim_end().ends_with("group_right"),
                 "Selector" => {
-                    text.starts_with('{') || parse(text, FileId(1)).err().is_none_or(|it| !it.message.contains("twice"))
+                    text.starts_with('{')
+                        || parse(text, FileId(1), &Variables::Off).err().is_none_or(|it| !it.message.contains("twice"))
                 }
                 "exponent" => text.len() < 4,
                 "duration" => promql::parse_duration(text).is_some(),
@@ -33,7 +35,8 @@ fn generated_queries_parse() {
             }
         };
         let query = grammar.generate("Expression", 10 + seed % 150, &mut Rng::with_seed(seed as u64), &mut accept);
-        parse(&query, FileId(1)).unwrap_or_else(|error| panic!("{error} at {:?} in:\n{query}", error.span));
+        parse(&query, FileId(1), &Variables::Off)
+            .unwrap_or_else(|error| panic!("{error} at {:?} in:\n{query}", error.span));
     }
     assert_eq!(unused, BTreeSet::new(), "some rules were never generated");
 }

@@ -125,7 +125,7 @@ fn rate_script() -> String {
     Engine::new()
         .unwrap()
         .session()
-        .translate("query", &Query::new("sum by (job) (rate(x[5m]))", BUCKET, timing))
+        .translate("query", &Query::new("sum by (job) (rate(x[5m]))", BUCKET, timing), crate::promql::Form::Standard)
         .unwrap()
         .flux
 }

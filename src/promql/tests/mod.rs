@@ -5,6 +5,7 @@ mod formats;
 mod grammar;
 mod kernels;
 mod matching;
+mod messages;
 mod nested;
 mod queries;
 mod spilling;
@@ -26,7 +27,7 @@ type Points = Vec<(i64, f64)>;
 /// Series, in the order in which a result first shows them.
 type Answer = Vec<(Labels, Points)>;
 
-const BUCKET: &str = "metrics";
+const BUCKET: &str = crate::testing::METRICS;
 
 /// Stored samples. One without a value is a staleness marker.
 type Stored = (Labels, Vec<(i64, Option<f64>)>);

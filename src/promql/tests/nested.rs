@@ -204,7 +204,9 @@ fn with_helpers(engine: &Engine, as_kernels: bool) -> Session {
 }
 
 fn run(session: &mut Session, query: &Query) -> Result<Answer> {
-    let body = session.translate("query", query)?.body()?;
+    let mut body = session.translate("query", query, crate::promql::Form::Standard)?.syntax()?;
+    let is_helper = |name: &str| crate::promql::helpers::named(name).is_some();
+    body.body.retain(|it| !matches!(&it.kind, flux::ast::StatementKind::Assign { name, .. } if is_helper(&name.name)));
     answer_of(&session.compile_syntax(&body)?).map(sorted)
 }
 

@@ -1,30 +1,21 @@
 //! Translations and errors as a user reads them, and the layouts.
 
-use std::sync::Arc;
-
 use insta::assert_snapshot;
 
 use super::{BUCKET, answer, as_written};
-use crate::codec::line_protocol::{self, ParseOptions};
-use crate::context::Context;
 use crate::diagnostic::FileId;
-use crate::points::Repeats;
-use crate::promql::{MetricLayout, Query, Timing, series_script};
-use crate::provider::Loaded;
-use crate::testing::run_on;
+use crate::promql::{Form, MetricLayout, Query, Timing, series_script};
+use crate::testing::{engine_with_metrics, run_on};
 use crate::time::{Interval, MINUTE};
 use crate::{Engine, flux};
 
-pub(crate) fn engine_with(lines: &str) -> Engine {
-    let engine = Engine::new().unwrap();
-    let context = Context::new(engine.resources.clone(), Default::default());
-    let batch = line_protocol::parse(lines.as_bytes(), &ParseOptions::default(), &context).unwrap();
-    engine.mount(BUCKET, Arc::new(Loaded(batch.into_frames(Repeats::LastWins).unwrap())));
-    engine
+fn translate(text: &str, timing: Timing) -> String {
+    translate_to(Form::Standard, text, timing)
 }
 
-fn translate(text: &str, timing: Timing) -> String {
-    let flux = Engine::new().unwrap().session().translate("query", &Query::new(text, BUCKET, timing)).unwrap().flux;
+fn translate_to(form: Form, text: &str, timing: Timing) -> String {
+    let query = Query::new(text, BUCKET, timing);
+    let flux = Engine::new().unwrap().session().translate("query", &query, form).unwrap().flux;
     assert_eq!(flux::format(&flux, FileId(1)).unwrap(), flux, "the translation is not formatted");
     flux
 }
@@ -53,6 +44,12 @@ fn the_steps_of_translations() {
 }
 
 #[test]
+fn the_short_form_imports_its_helpers() {
+    let queries = ["a + on (x) b", "sum by (job) (rate(a[5m]))", "clamp_min(a, 0) / b", "sort_by_label(a, 'x')"];
+    assert_snapshot!(queries.map(|text| translate_to(Form::Short, text, Timing::Now)).join("\n"));
+}
+
+#[test]
 fn the_helpers_are_formatted() {
     let helpers = include_str!("../helpers.flux");
     assert_eq!(flux::format(helpers, FileId(1)).unwrap(), helpers);
@@ -61,7 +58,7 @@ fn the_helpers_are_formatted() {
 #[test]
 fn a_dashboard_translation_takes_its_times_from_v() {
     let (engine, script) = (
-        engine_with("m a=4 1893455900000000000"),
+        engine_with_metrics("m a=4 1893455900000000000"),
         translate("a * step() + count_over_time(a[range()])", Timing::Dashboard),
     );
     let script =
@@ -72,7 +69,7 @@ fn a_dashboard_translation_takes_its_times_from_v() {
 
 #[test]
 fn label_text_stays_text() {
-    let engine = engine_with("m,a.b=${x}\"/\\é,if=1 my.metric=1 0");
+    let engine = engine_with_metrics("m,a.b=${x}\"/\\é,if=1 my.metric=1 0");
     let query = r#"label_replace({"my.metric", "a.b"="${x}\"/\\é", "a.b"=~'\\$\\{x}"/.*', if="1"}, "c d", "${1}${y}", "a.b", "..(x).*/.*")"#;
     let (labels, _) = answer(&engine, query, Timing::Instant(0)).unwrap().remove(0);
     assert_eq!([&labels["a.b"], &labels["c d"], &labels["__name__"]], ["${x}\"/\\é", "x", "my.metric"]);
@@ -86,8 +83,9 @@ fn shown(engine: &Engine, query: &Query) -> String {
 
 #[test]
 fn errors_point_into_the_promql() {
-    let engine =
-        engine_with("m,job=x,host=1 a=1,b=2 0\nm,job=x,host=2 a=1,b=2 0\nn,job=x,host=2 c=1 0\no,job=x,host=2 c=1 0");
+    let engine = engine_with_metrics(
+        "m,job=x,host=1 a=1,b=2 0\nm,job=x,host=2 a=1,b=2 0\nn,job=x,host=2 c=1 0\no,job=x,host=2 c=1 0",
+    );
     let queries = [
         "sum(a",
         "rat(a[5m])",
@@ -117,7 +115,7 @@ fn errors_point_into_the_promql() {
 
 #[test]
 fn each_layout_finds_its_metrics() {
-    let engine = engine_with(
+    let engine = engine_with_metrics(
         "up,job=a gauge=1 0\nhits,__name__=hits value=7i 0\nwait 1=2,+Inf=4,count=4,sum=9 0\ngc 0.5=3,count=1 0\n\
          disk_io,job=a read_bytes=5u,state=\"ok\" 0",
     );
@@ -138,7 +136,7 @@ fn each_layout_finds_its_metrics() {
 
 #[test]
 fn series_are_listed_once_however_many_selectors_match() {
-    let engine = engine_with("m,job=x a=1,b=2i,c=\"text\" 0\nm,job=y a=1,b=2i 0\nm,job=x a=3 1");
+    let engine = engine_with_metrics("m,job=x a=1,b=2i,c=\"text\" 0\nm,job=y a=1,b=2i 0\nm,job=x a=3 1");
     let list = |selectors: &[&str]| {
         let selectors: Vec<String> = selectors.iter().map(|it| it.to_string()).collect();
         let script = series_script(&selectors, BUCKET, MetricLayout::Field, Interval { start: 0, stop: 9 }).unwrap();

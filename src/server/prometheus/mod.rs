@@ -3,6 +3,7 @@
 mod order;
 mod query;
 mod remote_write;
+mod rules;
 mod series;
 
 use std::sync::Arc;
@@ -69,8 +70,9 @@ pub(super) fn reading() -> Router<Arc<ServerState>> {
         .route("/label/{label}/values", get(series::label_values))
         .route("/metadata", get(series::metadata))
         .route("/status/buildinfo", fixed(build))
+        .route("/rules", get(rules::rules).post(rules::rules))
+        .route("/alerts", get(rules::alerts))
         // Grafana asks for these, of which there are none.
-        .route("/rules", fixed(json!({"groups": []})))
         .route("/query_exemplars", fixed(json!([])))
 }
 

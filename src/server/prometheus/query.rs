@@ -7,10 +7,10 @@ use axum::response::Response;
 use super::order::sort_by_labels;
 use super::{Inquiry, in_execution};
 use crate::codec::prometheus::json_chunks;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, Result};
 use crate::engine::Session;
 use crate::frame::Frame;
-use crate::promql::{Query, ResultType, Timing};
+use crate::promql::{Form, Query, ResultType, Timing};
 use crate::server::failure::{Failure, Outcome};
 use crate::server::reply::Reply;
 use crate::server::request::missing;
@@ -51,20 +51,19 @@ fn evaluate(inquiry: &Inquiry, timing: Timing, session: &mut Session, reply: &mu
     query.layout = inquiry.shared.config.layout;
     query.lookback = inquiry.duration("lookback_delta")?.filter(|delta| *delta > 0).unwrap_or(query.lookback);
     let limit = inquiry.limit()?;
-    let translation = session.translate("query", &query).map_err(|error| Failure::placed(&error, &session.sources))?;
+    let translation =
+        session.translate("query", &query, Form::Short).map_err(|error| Failure::placed(&error, &session.sources))?;
     let mut run = || -> Result<()> {
         let program = session.compile_translation(&translation)?;
         let mut frames = program.collect()?.pop().map(|result| result.frames).unwrap_or_default();
         if translation.result == ResultType::Matrix {
             frames = sort_by_labels(frames);
         }
-        let truncated = limit < usize::MAX && keep_first(&mut frames, limit, translation.result);
-        let mut chunks = json_chunks(translation.result, &frames, &program.context())?;
-        drop(frames);
-        if truncated && let Some(last) = chunks.last_mut() {
-            last.truncate(memchr::memrchr(b'}', last).unwrap_or(last.len()));
-            write!(last, ",\"warnings\":[\"{}\"]}}", super::TRUNCATED)?;
+        if limit < usize::MAX && keep_first(&mut frames, limit, translation.result) {
+            program.context().warn(Error::invalid(super::TRUNCATED));
         }
+        let chunks = json_chunks(translation.result, &frames, &program.context())?;
+        drop(frames);
         Ok(chunks.into_iter().try_for_each(|chunk| reply.write_all(&chunk))?)
     };
     run().map_err(in_execution)

@@ -12,12 +12,13 @@ use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
 use serde_json::{Value, json};
 
 use super::BucketPath;
+use crate::codec::prometheus::metric_series;
 use crate::context::{Context, Pacer};
 use crate::diagnostic::{Error, Result, bail, invalid};
 use crate::engine::{Catalog, WriteOptions};
-use crate::frame::{Cell, Type};
-use crate::points::{Batch, unreserved};
-use crate::promql::MetricLayout;
+use crate::frame::Cell;
+use crate::points::Batch;
+use crate::promql::{METRIC_NAME, MetricLayout};
 use crate::server::ServerState;
 use crate::server::failure::{Failure, Outcome};
 use crate::server::ingest::{Destination, Ingest, partial_write};
@@ -173,19 +174,13 @@ impl<'a> RemoteSeries<'a> {
     fn add_to(&self, batch: &mut Batch, layout: MetricLayout, context: &Context) -> Result<()> {
         let text = |bytes| str::from_utf8(bytes).map_err(|_| invalid!("a label is not UTF-8"));
         context.reserve_text(size_of_val(&*self.labels) + size_of_val(&*self.samples))?;
-        let (mut metric, mut tags) = (None, Vec::with_capacity(self.labels.len()));
-        for &(name, value) in &self.labels {
-            match (text(name)?, text(value)?) {
-                ("__name__", value) => metric = Some(value),
-                (name, value) => tags.push((unreserved(name), value)),
-            }
-        }
-        let Some(metric) = metric else { bail!("a series has no `__name__` label") };
-        let (measurement, field) = layout.measurement_and_field(metric);
+        let labels = self.labels.iter().map(|&(name, value)| Ok((text(name)?, text(value)?)));
+        let labels: Vec<(&str, &str)> = labels.collect::<Result<_>>()?;
+        let metric = labels.iter().find(|(name, _)| *name == METRIC_NAME).map_or("", |(_, value)| value);
         let time_of = |sample: &RemoteSample| sample.milliseconds.checked_mul(MILLISECOND);
         let mut in_range = self.samples.iter().filter_map(|sample| Some((time_of(sample)?, sample.value))).peekable();
         if in_range.peek().is_some() {
-            let id = batch.series(measurement, &mut tags, field, Type::Float).map_err(|error| error.context(metric))?;
+            let id = metric_series(batch, labels.iter().copied(), layout)?;
             for (time, value) in in_range {
                 batch.push(id, time, if value.to_bits() == STALE_BITS { Cell::Null } else { Cell::Float(value) });
             }

@@ -104,7 +104,7 @@ fn send_sorted<T: Ord + Serialize>(
     send(&Envelope { status: "success", data: distinct.into_iter().take(limit).collect(), warnings }, reply)
 }
 
-fn send(body: &impl Serialize, reply: &mut Reply) -> Outcome<()> {
+pub(super) fn send(body: &impl Serialize, reply: &mut Reply) -> Outcome<()> {
     Ok(serde_json::to_writer(reply, body).map_err(|error| Error::from(std::io::Error::from(error)))?)
 }
 

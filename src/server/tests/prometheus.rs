@@ -3,7 +3,9 @@ use prost::encoding::{bytes, double, int64};
 use serde_json::json;
 
 use super::fixture::{Client, Reply, engine, start, start_with};
-use crate::promql::MetricLayout;
+use crate::diagnostic::Sources;
+use crate::promql::{Findings, MetricLayout, Query, Timing};
+use crate::rule_groups::{RuleTarget, translate_file};
 
 const STALE: f64 = f64::from_bits(0x7ff0_0000_0000_0002);
 
@@ -210,4 +212,32 @@ fn the_earliest_and_latest_times_are_understood() {
         server.get(&format!("/api/v1/label/__name__/values?{all_time}")).expect(200).json()["data"],
         json!(["x"])
     );
+}
+
+#[test]
+fn replies_have_warnings_and_infos() {
+    let server = start();
+    server.write("prometheus", "prometheus,job=a,code=500 errors=1 0\nprometheus,job=a requests=2 0").expect(204);
+    let requests =
+        ["query?query=errors/requests&time=1", "query_range?query=rate(requests[1m])&start=0&end=60&step=30"];
+    assert_snapshot!(transcript(&server, &requests));
+}
+
+#[test]
+fn rules_and_alerts_are_reported() {
+    let server = start();
+    server.write("prometheus", "prometheus,host=a load=2 0\nprometheus,host=b load=3 0").expect(204);
+    let rules = "groups: [{name: g, interval: 1000w, rules: [{record: one, expr: load, labels: {host: all}}, \
+        {alert: High, expr: load > 2, for: 1m, annotations: {text: '{{ $value }}'}}]}]";
+    let query = Query::new("", "prometheus", Timing::Now);
+    let target = RuleTarget { query, interval: 0, alertmanagers: Vec::new() };
+    let scripts = translate_file("file", rules, &target, &Sources::default(), &mut Findings::default()).unwrap();
+    let flux = &scripts[0].flux;
+    server.json("POST", "/api/v2/tasks", json!({"flux": flux})).expect(201);
+    let before = transcript(&server, &["rules?type=record", "alerts"]);
+    server.json("POST", "/api/v2/query", json!({"query": flux, "now": "1970-01-01T00:00:30Z"})).expect(200);
+    let after = transcript(&server, &["rules", "alerts", "rules?rule_name[]=none", "rules?type=other"]);
+    let seconds = regex::Regex::new(r#""evaluationTime":[^,}]*"#).unwrap();
+    assert_snapshot!(seconds.replace_all(&(before + &after), r#""evaluationTime":*"#));
+    assert_eq!(server.get("/prom/prometheus/api/v1/alerts").json()["data"]["alerts"][0]["state"], "pending");
 }

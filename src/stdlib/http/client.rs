@@ -41,8 +41,13 @@ pub(crate) struct HttpResponse {
 impl HttpRequest {
     /// A request for the call's `url`, if the query may use the network.
     pub(crate) fn new(call: &Call, method: &str) -> Result<HttpRequest> {
+        HttpRequest::to(call, method, call.get("url")?)
+    }
+
+    /// As [`HttpRequest::new`], for any address.
+    pub(crate) fn to(call: &Call, method: &str, url: &str) -> Result<HttpRequest> {
         call.require(Effects::NETWORK)?;
-        let (method, url) = (method.into(), call.get::<&str>("url")?.replace(' ', "%20"));
+        let (method, url) = (method.into(), url.replace(' ', "%20"));
         Ok(HttpRequest {
             method,
             url,

@@ -1,4 +1,4 @@
-//! The functions of `millrace/promql`: the steps that standard Flux cannot say.
+//! The functions of `millrace/promql` that are not helpers: `join`, and the steps that standard Flux cannot say.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use crate::value::Value;
 
 pub(crate) fn builtins() -> Vec<Builtin> {
     vec![
+        super::join(),
         Builtin::new(
             "limitRatio",
             "(<-tables: stream[A], ratio: (r: A) => float) => stream[A] where A: Record",

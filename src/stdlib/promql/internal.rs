@@ -22,12 +22,7 @@ const ON_VALUES: &str = "(<-tables: stream[{A with _value: float}]) => stream[{B
 
 pub(crate) fn builtins() -> Vec<Builtin> {
     vec![
-        Builtin::new(
-            "join",
-            super::TIME_JOIN,
-            "Joins rows with equal group keys and times. A missing, a null and an empty key column count as equal.",
-            |call| super::time_join(call, KeyEquality::IgnoreEmpty),
-        ),
+        super::join(),
         Builtin::new("changes", ON_VALUES, "How often each table's value changes.", |call| count_pairs(call, differs)),
         Builtin::new("resets", ON_VALUES, "How often each table's value falls.", |call| {
             count_pairs(call, |a, b| b < a)

@@ -6,9 +6,10 @@ mod kernels;
 mod reductions;
 
 use crate::diagnostic::Result;
-use crate::eval::{Call, Package};
+use crate::eval::{Builtin, Call, Package};
 use crate::frame::{KeyEquality, TIME};
 use crate::plan::{Join, Op};
+use crate::promql::helpers;
 use crate::value::Value;
 pub(crate) use kernels::kernel;
 
@@ -21,11 +22,26 @@ static INTERNAL: Package = Package::new(
     include_str!("internal.flux"),
 );
 
-static EXTRA: Package =
-    Package::new("millrace/promql", "The steps of PromQL that standard Flux cannot say.", extra::builtins, "");
+static EXTRA: Package = Package::new(
+    helpers::PACKAGE_PATH,
+    "The steps that translations of PromQL are made of.",
+    extra::builtins,
+    helpers::SOURCE,
+)
+.shared();
 
 pub(crate) const TIME_JOIN: &str = "(left: stream[A], right: stream[B], fn: (left: A, right: B) => C) => stream[C] \
                              where A: Record, B: Record, C: Record";
+
+/// `join`, which both packages have.
+fn join() -> Builtin {
+    Builtin::new(
+        "join",
+        TIME_JOIN,
+        "Joins rows with equal group keys and times. A missing, a null and an empty key column count as equal.",
+        |call| time_join(call, KeyEquality::IgnoreEmpty),
+    )
+}
 
 pub(crate) fn time_join(call: &Call, key_equality: KeyEquality) -> Result<Value> {
     let combine = call.row_function("fn", &["left", "right"])?;

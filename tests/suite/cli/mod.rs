@@ -15,6 +15,7 @@ mod spilling;
 mod store;
 mod test;
 mod token;
+mod translate;
 mod view;
 
 use std::io::Write;

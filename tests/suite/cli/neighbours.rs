@@ -23,12 +23,16 @@ impl Server {
         Server { process, client: Client::anonymous(address).with_token("secret"), _folder: folder }
     }
 
-    /// Fails if the resident size has ever passed one and a half times the limit, plus the debug build's own size.
+    /// Fails if the resident size has ever passed one and a half times the limit, plus the debug build's own code and
+    /// what it needs when idle.
     fn assert_stayed_near(&self, limit_megabytes: usize) {
         let Ok(status) = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())) else { return };
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
-        let megabytes = peak.trim().parse::<usize>().unwrap() / 1000;
-        assert!(megabytes < limit_megabytes * 3 / 2 + 70, "{megabytes} MB");
+        let size = |name: &str| {
+            let kilobytes = status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB")).unwrap();
+            kilobytes.trim().parse::<usize>().unwrap() / 1000
+        };
+        let (peak, code) = (size("VmHWM:"), size("RssFile:"));
+        assert!(peak < limit_megabytes * 3 / 2 + code + 30, "{peak} MB, of which {code} MB are code");
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
-use crate::context::Context;
+use crate::context::{Context, Language};
 use crate::diagnostic::{Error, Result, Span, invalid};
 use crate::exec::operators::match_counts::{MatchCounts, SUGGEST_ASOF};
+use crate::exec::operators::promql::explain_unmatched;
 use crate::exec::stream::{Cuts, Reader, Stream};
 use crate::frame::{Chunks, Frame, KeyEquality, Ranks, TIME, TableOrder};
 use crate::plan::{AsOf, Direction, Join, Plan};
@@ -47,7 +48,7 @@ impl Watch {
         // An outer join on equal values may well be meant to find the rows without a partner.
         let warning = if counts.pairs() == 0 && (is_inner || self.join.asof.is_some()) {
             let label = if is_inner { "this join gives no rows" } else { "no row finds a partner" };
-            self.explain().ok().flatten().map(|warning| warning.at(self.span).label(label))
+            self.explain(context.language()).ok().flatten().map(|warning| warning.at(self.span).label(label))
         } else {
             counts.few_matches().filter(|_| self.could_be_asof()).map(|it| it.at(self.span))
         };
@@ -63,7 +64,7 @@ impl Watch {
         self.is_on_time() && self.join.asof.is_none() && self.join.key_equality == KeyEquality::Strict
     }
 
-    fn explain(&self) -> Result<Option<Error>> {
+    fn explain(&self, language: Language) -> Result<Option<Error>> {
         let [left, right] = [keys_with_rows(&self.inputs[0])?, keys_with_rows(&self.inputs[1])?];
         if left.is_empty() || right.is_empty() {
             return Ok(None);
@@ -73,7 +74,13 @@ impl Watch {
             ranks.buckets().iter().any(|it| (it[0] as usize) < split && it[it.len() - 1] as usize >= split)
         };
         let nothing = |cause: String| invalid!("the join matched nothing: {cause}");
-        if overlap(Ranks::of_keys(left.iter().chain(&right), self.join.key_equality)) {
+        let has_equal_keys = overlap(Ranks::of_keys(left.iter().chain(&right), self.join.key_equality));
+        if language == Language::Promql {
+            let apart =
+                invalid!("the match found nothing: series with equal labels never have values at the same step");
+            return Ok(if has_equal_keys { Some(apart.info()) } else { explain_unmatched(&left, &right) });
+        }
+        if has_equal_keys {
             let equal_keys = |but: &str| nothing(format!("tables with equal keys exist, but {but}"));
             return Ok(Some(match self.join.asof {
                 Some(asof) => equal_keys(&format!("no right row is {} a left one", describe_search(asof))),

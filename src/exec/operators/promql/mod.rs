@@ -13,6 +13,7 @@ mod select;
 mod series;
 mod spill;
 mod steps;
+mod unmatched;
 mod windows;
 
 pub(crate) use builder::SeriesBuilder;
@@ -21,3 +22,4 @@ pub(crate) use over_time::OverTimeOperator;
 pub(crate) use series::{RELABELLED, SeriesView, groups, narrowed, normalized, normalized_chunks, series_of};
 pub(crate) use spill::{BY_GROUP, apply_by_group};
 pub(crate) use steps::{all_steps, overlaps, parameter_at, timeline};
+pub(crate) use unmatched::{MatchWatch, explain_unmatched};

@@ -1,7 +1,8 @@
 //! Runs a range function on each series. One that is too long for memory goes through in pieces, of which only the
 //! samples that later steps need are held. Rows that have a [`WEIGHT`] are a provider's own results, and are passed on.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use super::builder::SeriesBuilder;
 use super::merge::merge_series;
@@ -9,9 +10,9 @@ use super::range_functions::compute;
 use super::series::{narrowed, series_of, with_floats, without_nulls};
 use super::spill::apply_by_group;
 use super::steps::parameter_at;
-use super::windows::StepWindows;
-use crate::context::{Context, POINT_BYTES};
-use crate::diagnostic::Result;
+use super::windows::{Requirement, StepWindows};
+use crate::context::{Context, Language, POINT_BYTES};
+use crate::diagnostic::{Result, Span, invalid};
 use crate::exec::operator::{Operator, Strategy};
 use crate::exec::step::Step;
 use crate::exec::stream::Stream;
@@ -20,6 +21,7 @@ use crate::frame::{
 };
 use crate::plan::{OverTime, StepTimes};
 use crate::provider::WEIGHT;
+use crate::time::Duration;
 
 /// An [`OverTime`], with what is known once its input is.
 pub(crate) struct OverTimeOperator {
@@ -27,11 +29,38 @@ pub(crate) struct OverTimeOperator {
     /// Whether series may differ only in the key columns that are dropped.
     may_merge: bool,
     growth: usize,
+    /// The call in the query, once the operator is open.
+    span: Arc<OnceLock<Span>>,
+    seen: Arc<RowsSeen>,
+}
+
+/// Whether a range function has been given any row, and whether it has given one.
+#[derive(Default)]
+struct RowsSeen {
+    input: AtomicBool,
+    output: AtomicBool,
+}
+
+/// Sets `flag` if any of `frames` has a row.
+fn note_rows(flag: &AtomicBool, frames: &[Frame]) {
+    if frames.iter().any(|frame| frame.rows() > 0) {
+        flag.store(true, Relaxed);
+    }
 }
 
 impl OverTimeOperator {
     pub(crate) fn new(spec: OverTime) -> OverTimeOperator {
-        OverTimeOperator { spec, may_merge: false, growth: 1 }
+        OverTimeOperator { spec, may_merge: false, growth: 1, span: Arc::default(), seen: Arc::default() }
+    }
+
+    /// The same chunks, whose rows set the flag that `flag` picks.
+    fn noting(&self, chunks: Chunks, flag: fn(&RowsSeen) -> &AtomicBool) -> Chunks {
+        let seen = self.seen.clone();
+        Box::new(
+            chunks.inspect(move |chunk| {
+                chunk.iter().for_each(|frame| note_rows(flag(&seen), std::slice::from_ref(frame)))
+            }),
+        )
     }
 
     fn kept_keys(&self) -> Names {
@@ -41,7 +70,9 @@ impl OverTimeOperator {
 
 impl Operator for OverTimeOperator {
     fn apply(&self, mut inputs: Vec<Vec<Frame>>, context: &Context) -> Result<Vec<Frame>> {
+        note_rows(&self.seen.input, &inputs[0]);
         let frames = evaluate_tables(&self.spec, inputs.remove(0), context)?;
+        note_rows(&self.seen.output, &frames);
         let kept = self.kept_keys();
         if differ_only_in(&frames, &kept) { Ok(narrowed(&frames, &kept)) } else { merge_series(&frames, &kept) }
     }
@@ -54,13 +85,15 @@ impl Operator for OverTimeOperator {
 
     fn long_table(self: Arc<Self>, pieces: Chunks, context: &Context) -> Result<Chunks> {
         let kept = self.kept_keys();
-        let output = evaluate_pieces(&self.spec, pieces, context);
+        let output = evaluate_pieces(&self.spec, self.noting(pieces, |seen| &seen.input), context);
+        let output = self.noting(output, |seen| &seen.output);
         Ok(Box::new(output.map(move |piece| Ok(narrowed(&[piece?], &kept).remove(0)))))
     }
 
     fn stream(self: Arc<Self>, mut inputs: Vec<Chunks>, context: &Context) -> Result<Chunks> {
         let each_series = EachSeries { spec: self.spec.clone(), context: context.clone() };
-        let unmerged = map_tables(inputs.remove(0), false, context, each_series);
+        let unmerged = map_tables(self.noting(inputs.remove(0), |seen| &seen.input), false, context, each_series);
+        let unmerged = self.noting(unmerged, |seen| &seen.output);
         let kept = self.kept_keys();
         apply_by_group(vec![unmerged], &kept, context, |inputs, _| merge_series(&inputs[0], &kept))
     }
@@ -79,8 +112,23 @@ impl Operator for OverTimeOperator {
             spec: self.spec.clone(),
             may_merge: self.spec.dropped_keys().iter().any(may_vary),
             growth: growth_of(&self.spec, input),
+            span: self.span.clone(),
+            seen: self.seen.clone(),
         };
+        self.span.get_or_init(|| step.node.site.span);
         step.connect(Arc::new(operator), vec![input.clone()]).map(Some)
+    }
+
+    fn report(&self, context: &Context) {
+        let needs_two = !matches!(Requirement::of(self.spec.function), Requirement::OneSample | Requirement::NotStale);
+        let gave_nothing = self.seen.input.load(Relaxed) && !self.seen.output.load(Relaxed);
+        if needs_two && gave_nothing && context.language() == Language::Promql {
+            let range = Duration::from_nanos(self.spec.range);
+            let info =
+                invalid!("no range of {range} holds two samples, which this function needs, so it gives nothing");
+            let info = info.help("make the range at least four times the scrape interval");
+            context.warn(info.at(self.span.get().copied().unwrap_or_default()).info());
+        }
     }
 }
 

@@ -156,17 +156,19 @@ const CASES: &[Case] = &[
 ];
 
 /// The methods and paths, under `api/v1`, that read the bucket.
-const PROMETHEUS_READS: [(&str, &str); 6] = [
+const PROMETHEUS_READS: [(&str, &str); 8] = [
     ("GET POST", "query?query=sum(rate(v[1m]))"),
     ("GET POST", "query_range?query=v&start=1&end=2&step=1"),
     ("GET POST", "series?match[]=v"),
     ("GET POST", "labels"),
     ("GET", "label/host/values"),
     ("GET", "metadata"),
+    ("GET POST", "rules"),
+    ("GET", "alerts"),
 ];
 
 /// The paths under `api/v1` whose answer is the same for every bucket.
-const PROMETHEUS_CONSTANTS: [&str; 3] = ["status/buildinfo", "rules", "query_exemplars"];
+const PROMETHEUS_CONSTANTS: [&str; 2] = ["status/buildinfo", "query_exemplars"];
 
 fn cases() -> Vec<(String, &'static str, &'static str, u16)> {
     let mut cases: Vec<_> =

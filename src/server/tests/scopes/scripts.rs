@@ -11,6 +11,7 @@ use crate::value::Effects;
 enum BucketUse {
     Reads,
     Writes,
+    ReadsAndWrites,
     /// It takes no bucket, and lists those that the token may read.
     Lists,
     /// It uses `_monitoring`, which no holder names.
@@ -44,6 +45,13 @@ const MONITOR: &str = "influxdata/influxdb/monitor";
 const CASES: &[(&str, &str, BucketUse)] = &[
     (INFLUXDB, "p.from(bucket: $B) |> range(start: 0)", Reads),
     (INFLUXDB, "p.from(bucketID: $ID) |> range(start: 0)", Reads),
+    ("millrace/rules", r#"p.evaluate(group: "g", interval: 1m, bucket: $B, rules: [])"#, ReadsAndWrites),
+    (
+        "millrace/promql",
+        r#"at = from(bucket: $B) |> range(start: 0) |> toFloat() |> p.scalar(grid: p.instantAt(t: 1970-01-01))
+        array.from(rows: [{value: at(r: {_time: 1970-01-01})}])"#,
+        Reads,
+    ),
     (INFLUXDB, "p.from(bucketID: $B) |> range(start: 0)", Reads),
     (INFLUXDB, r#"from(bucket: $B, org: "other", token: "full-secret") |> range(start: 0)"#, Reads),
     (INFLUXDB, "p.cardinality(bucket: $B, start: 0)", Reads),
@@ -135,6 +143,7 @@ fn every_way_to_name_a_bucket_with_every_kind_of_token() {
         let targets: &[(&str, &str)] = match usage {
             Reads => &[("alpha", READ_A), ("summary", READ_VIEW), ("mounted", READ_MOUNT)],
             Writes => &[("alpha", WRITE_A), ("beta", WRITE_B)],
+            ReadsAndWrites => &[("alpha", "full all buckets")],
             Lists | Unsupported => &[("alpha", ANY_TOKEN)],
             ReadsStatuses => &[("", READ_ALL)],
             WritesStatuses => &[("", WRITE_ALL)],

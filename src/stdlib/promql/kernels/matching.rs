@@ -7,11 +7,11 @@ use std::sync::Arc;
 use super::cardinality::{CardinalityCheck, MatchGroup};
 use super::{by_groups, declare, grouping};
 use crate::context::Context;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, Result};
 use crate::eval::{Builtin, Call};
 use crate::exec::promql::{
-    BY_GROUP, SeriesBuilder, SeriesView, apply_by_group, by_series, groups, normalized, normalized_chunks, overlaps,
-    timeline,
+    BY_GROUP, MatchWatch, SeriesBuilder, SeriesView, apply_by_group, by_series, groups, normalized, normalized_chunks,
+    overlaps, timeline,
 };
 use crate::expr::{Expr, Rows};
 use crate::frame::{Chunks, Column, FIELD, Frame, Names, Role, RowOrder, Sorter, Spool, TableOrder, coalesce};
@@ -43,11 +43,20 @@ fn sides<'a, 'b>(members: &'b [SeriesView<'a>], boundary: u32) -> (&'b [SeriesVi
     members.split_at(members.partition_point(|series| series.at.frame < boundary))
 }
 
+/// Whether any group has series of both inputs.
+fn has_pair(groups: &[Vec<SeriesView>], boundary: u32) -> bool {
+    groups.iter().map(|members| sides(members, boundary)).any(|(first, second)| !first.is_empty() && !second.is_empty())
+}
+
 fn where_matched(call: &Call) -> Result<Value> {
     let (key, wanted) = (grouping(call)?, call.or::<bool>("matched", true)?);
+    let watch = Arc::new(MatchWatch::new(key.clone(), call.site.span, call.context));
+    let watched = watch.clone();
     let keep = by_groups(&key.clone(), move |inputs, context| {
         let ((frames, boundary), mut output) = (both(inputs, context)?, SeriesBuilder::default());
         let groups = groups(&frames, &key);
+        // With `unless` and `or`, series without a partner are what is wanted.
+        watch.saw(frames.split_at(boundary as usize).into(), !wanted || has_pair(&groups, boundary));
         let partnered: Vec<Vec<i64>> = groups.iter().map(|members| timeline(sides(members, boundary).1)).collect();
         let own = groups
             .iter()
@@ -66,7 +75,7 @@ fn where_matched(call: &Call) -> Result<Value> {
         }
         output.frames(&frames)
     });
-    call.node(keep, vec![call.input()?, call.get("other")?])
+    call.node(keep.warning(move || watched.warning().map(Error::info)), vec![call.input()?, call.get("other")?])
 }
 
 /// Pairs of tables from two frames, and the stretches of their rows that have equal times.
@@ -160,10 +169,14 @@ fn join_many(call: &Call) -> Result<Value> {
     let stable = key.intersect(&kept).intersect(&combine.passes(0));
     let keys = KeyChange { stable: stable.clone(), rewritten: stable.complement(), added: Names::ALL };
     let detail = format!("kernel, by: {key}");
+    let watch = Arc::new(MatchWatch::new(key.clone(), call.site.span, call.context));
+    let (watched, is_mirrored) = (watch.clone(), call.or::<&str>("side", "right")? == "left");
     // Results of different match groups may come to have the same labels, unless they differ in the stable ones.
     let join = by_groups(&stable, move |inputs, context| {
         let (frames, boundary) = both(inputs, context)?;
         let groups = groups(&frames, &key);
+        let (many, ones) = frames.split_at(boundary as usize);
+        watch.saw(if is_mirrored { [ones, many] } else { [many, ones] }, has_pair(&groups, boundary));
         let groups = match_groups(&groups, boundary);
         check.batch(&frames, &groups, context)?;
         let joined = context.parallel(pair(&frames, &groups).into_iter().collect(), |(at, pairs)| {
@@ -175,5 +188,5 @@ fn join_many(call: &Call) -> Result<Value> {
         })?;
         by_series(joined, &kept, context)
     });
-    call.node(join.keys(keys).detail(detail), vec![call.input()?, call.get("one")?])
+    call.node(join.keys(keys).detail(detail).warning(move || watched.warning()), vec![call.input()?, call.get("one")?])
 }
