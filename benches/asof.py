@@ -135,7 +135,7 @@ def in_little_memory(rows: int) -> None:
         ("One long series", replace(fleet, vehicles=1), ""),
         ("1,000 vehicles as one table, which must be sorted", fleet, "|> group()"),
     ]:
-        limits = (["--memory-limit", str(limit)], [])
+        limits: list[list[str]] = [["--memory-limit", str(limit)], []]
         runs = [with_millrace(shape, flux_join("backward", steps), *options, repeats=1) for options in limits]
         assert math.isclose(*map(total, runs), rel_tol=1e-10), title
         print(

@@ -159,7 +159,8 @@ def compare_ingest(repeats: int) -> None:
         with cluster(2, replicas) as servers:
             for lines, steps in [(5000, 200), (100_000, 600)]:
                 table = store.samples(1500, steps)
-                bodies, ours, theirs, blocks = store.bodies(table, True, True, lines), [], [], []
+                bodies, ours, theirs = store.bodies(table, True, True, lines), [], []
+                blocks: list[bytes] = []
                 for turn in range(repeats):
                     database = f"ingest_{lines}_{turn}"
                     with servers.front_end(database) as front_end:
