@@ -13,7 +13,7 @@ STRING = r'"(?:[^"\\]|\\.)*"'
 CLAUSE = re.compile(r"\b(?:by|without|on|ignoring|group_left|group_right)\s*\(([^)]*)\)", re.IGNORECASE)
 SELECTOR = re.compile(rf"{STRING}|\[[^\]]*\]|(\b[a-zA-Z_][\w:]*\b)\s*(?:\{{((?:{STRING}|[^}}])*)\}}|(\())?")
 MATCHER = re.compile(rf"(\w+)\s*(=~|=|!=|!~)\s*({STRING})")
-# A metric that is compared with 1, and so gets values of 0 and 1.
+# A metric that is compared with 1, and so is 1 in about half of its samples.
 FLAG = re.compile(rf"(\w+)\{{(?:{STRING}|[^}}\"])*\}}\s*==\s*1")
 KEYWORDS = {"and", "or", "unless", "bool", "offset", "inf", "nan", "group_left", "group_right"}
 
@@ -68,5 +68,5 @@ def write_samples(queries, path):
                 + "}"
             )
             for value, stamp in samples(name, labels):
-                out.write(f"{head} {int(value) % 2 if name in flags else value:.4f} {stamp}\n")
+                out.write(f"{head} {1 if name in flags and int(value) % 2 else value:.4f} {stamp}\n")
         out.write("# EOF\n")

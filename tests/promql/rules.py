@@ -122,8 +122,18 @@ def by_labels(alerts):
     return rounded({tuple(sorted(alert["labels"].items())): alert["annotations"] for alert in alerts})
 
 
+def same_annotations(ours, theirs):
+    """A part of a template that calls `query` stays as text, so only what stands around it is compared."""
+
+    def agree(name):
+        around = re.split(r"\{\{(?:(?!\}\}).)*\bquery\b.*?\}\}", ours[name])
+        return re.fullmatch(".*".join(map(re.escape, around)), theirs[name])
+
+    return ours is not None and theirs is not None and ours.keys() == theirs.keys() and all(map(agree, ours))
+
+
 def alerts_problem(ours, theirs):
-    differing = [labels for labels in ours.keys() | theirs.keys() if ours.get(labels) != theirs.get(labels)]
+    differing = [it for it in ours.keys() | theirs.keys() if not same_annotations(ours.get(it), theirs.get(it))]
     return f"{differing[0]}: {ours.get(differing[0])}, not {theirs.get(differing[0])}" if differing else None
 
 
