@@ -135,6 +135,24 @@ class Cluster:
     def url(self, server=1):
         return f"http://default:{self.password}@127.0.0.1:{self.port + server}"
 
+    def is_stuck(self):
+        """Whether ClickHouse itself has stopped working through statements `ON CLUSTER`. If so, prints what it knows."""
+
+        def ask(server, sql):
+            headers = {"X-ClickHouse-User": "default", "X-ClickHouse-Key": self.password}
+            try:
+                return send(self.port + server, "POST", "/", sql, headers, 15)
+            except OSError as error:
+                return None, str(error)
+
+        if ask(1, "CREATE DATABASE IF NOT EXISTS probe ON CLUSTER local")[0] == 200:
+            return False
+        for server in range(1, 5):
+            running = ask(server, "SELECT elapsed, substring(query, 1, 300) FROM system.processes")[1]
+            log = (self.folder / str(server) / "log").read_text(errors="replace")[-2000:]
+            print(f"server {server} runs:\n{running}\nand its log ends:\n{log}", flush=True)
+        return True
+
     def kill(self, name):
         pid = self.folder / str(name) / "pid"
         with contextlib.suppress(ProcessLookupError):

@@ -29,7 +29,7 @@ COMPARISONS = [*answers.CHECKS, *prometheus_scripts.CHECKS, *promql_pushdown.CHE
 # Each takes a cluster or chdb, and a share.
 BACKEND_CHECKS = [*long_life.CHECKS, *existing.CHECKS]
 # chdb runs one statement at a time.
-CHECKS_AT_ONCE = {"outages": 1, "cluster": 4, "chdb": 3}
+CHECKS_AT_ONCE = {"outages": 1, "cluster": 4, "second cluster": 4, "chdb": 3}
 
 
 def compare(check, backend, share):
@@ -74,14 +74,16 @@ def main():
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             if name == "outages":
                 return stack.enter_context(Cluster(folder, port_offset=30, session_ms=outages.SESSION_MS))
+            if name == "second cluster":
+                return stack.enter_context(Cluster(folder, port_offset=60))
             return stack.enter_context(Chdb(folder) if name == "chdb" else Cluster(folder))
 
         def submit(name, check, *arguments):
             run = functools.partial(compare, check) if check in COMPARISONS else check
             run = functools.partial(run, started(name), *arguments)
-            outcomes.append(pools[name].submit(passes, f"{name}, {check.__name__}", run))
+            outcomes[name, check, arguments] = pools[name].submit(passes, f"{name}, {check.__name__}", run)
 
-        outcomes, pools = [], {name: ThreadPoolExecutor(size) for name, size in CHECKS_AT_ONCE.items()}
+        outcomes, pools = {}, {name: ThreadPoolExecutor(size) for name, size in CHECKS_AT_ONCE.items()}
         for check in chosen(outages.CHECKS + existing.OUTAGES, "cluster"):
             submit("outages", check, options.kills)
         for name in backends:
@@ -89,7 +91,14 @@ def main():
                 submit(name, check, options.share)
         for check in chosen(faults.CHECKS, "cluster"):
             submit("cluster", check)
-        passed = [outcome.result() for outcome in outcomes]
+        failed = [key for key, outcome in outcomes.items() if not outcome.result() and key[0] == "cluster"]
+        # A cluster that can create no tables fails every later check, which says nothing about that check.
+        if failed and started("cluster").is_stuck():
+            print("The cluster is stuck, so its failed checks run once more on another.", flush=True)
+            for name, check, arguments in failed:
+                del outcomes[name, check, arguments]
+                submit("second cluster", check, *arguments)
+        passed = [outcome.result() for outcome in outcomes.values()]
         return not passed or not all(passed)
 
 
