@@ -7,6 +7,7 @@ servers take turns on a second cluster.
 import argparse
 import contextlib
 import functools
+import itertools
 import sys
 import tempfile
 import time
@@ -29,7 +30,9 @@ COMPARISONS = [*answers.CHECKS, *prometheus_scripts.CHECKS, *promql_pushdown.CHE
 # Each takes a cluster or chdb, and a share.
 BACKEND_CHECKS = [*long_life.CHECKS, *existing.CHECKS]
 # chdb runs one statement at a time.
-CHECKS_AT_ONCE = {"outages": 1, "cluster": 4, "second cluster": 4, "chdb": 3}
+CHECKS_AT_ONCE = {"outages": 1, "cluster": 4, "second cluster": 4, "third cluster": 4, "chdb": 3}
+# Each takes over if the one before it gets stuck. The numbers are offsets of their ports.
+CLUSTERS = {"cluster": 0, "second cluster": 60, "third cluster": 90}
 
 
 def compare(check, backend, share):
@@ -74,15 +77,22 @@ def main():
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             if name == "outages":
                 return stack.enter_context(Cluster(folder, port_offset=30, session_ms=outages.SESSION_MS))
-            if name == "second cluster":
-                return stack.enter_context(Cluster(folder, port_offset=60))
-            return stack.enter_context(Chdb(folder) if name == "chdb" else Cluster(folder))
+            return stack.enter_context(Chdb(folder) if name == "chdb" else Cluster(folder, CLUSTERS[name]))
+
+        def attempt(name, title, run):
+            if name in stuck:
+                return False
+            passed = passes(title, run)
+            if not passed and name in CLUSTERS and name not in stuck and started(name).is_stuck():
+                stuck.add(name)
+            return passed
 
         def submit(name, check, *arguments):
             run = functools.partial(compare, check) if check in COMPARISONS else check
             run = functools.partial(run, started(name), *arguments)
-            outcomes[name, check, arguments] = pools[name].submit(passes, f"{name}, {check.__name__}", run)
+            outcomes[name, check, arguments] = pools[name].submit(attempt, name, f"{name}, {check.__name__}", run)
 
+        stuck = set()
         outcomes, pools = {}, {name: ThreadPoolExecutor(size) for name, size in CHECKS_AT_ONCE.items()}
         for check in chosen(outages.CHECKS + existing.OUTAGES, "cluster"):
             submit("outages", check, options.kills)
@@ -91,13 +101,14 @@ def main():
                 submit(name, check, options.share)
         for check in chosen(faults.CHECKS, "cluster"):
             submit("cluster", check)
-        failed = [key for key, outcome in outcomes.items() if not outcome.result() and key[0] == "cluster"]
         # A cluster that can create no tables fails every later check, which says nothing about that check.
-        if failed and started("cluster").is_stuck():
-            print("The cluster is stuck, so its failed checks run once more on another.", flush=True)
-            for name, check, arguments in failed:
-                del outcomes[name, check, arguments]
-                submit("second cluster", check, *arguments)
+        for name, successor in itertools.pairwise(CLUSTERS):
+            failed = [key for key, outcome in outcomes.items() if key[0] == name and not outcome.result()]
+            if name in stuck:
+                print(f"The {name} is stuck, so {len(failed)} checks go to the {successor}.", flush=True)
+                for key in failed:
+                    del outcomes[key]
+                    submit(successor, key[1], *key[2])
         passed = [outcome.result() for outcome in outcomes.values()]
         return not passed or not all(passed)
 
