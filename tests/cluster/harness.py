@@ -42,7 +42,8 @@ def await_port(port, process):
         time.sleep(0.02)
 
 
-def eventually(condition, seconds=20):
+def eventually(condition, seconds=90):
+    """The wait is long, since statements `ON CLUSTER` queue behind those of the other checks."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it did not happen in time"

@@ -23,7 +23,7 @@ def freed_space(backend, _share):
         body = {"start": "1970-01-01T00:00:00Z", "stop": "2200-01-01T00:00:00Z", "predicate": 'host="h3"'}
         assert front.call("POST", "/api/v2/delete?bucket=space", body)[0] == 204
         assert front.write("space", 'm,host=h3 v="again" 1')[0] == 204
-        eventually(lambda: stored("countIf(string_value = 'secret of 3')") == 0, seconds=60)
+        eventually(lambda: stored("countIf(string_value = 'secret of 3')") == 0)
         assert front.values(count("space")) == ["15"] and weeks() == (2, 2)
 
         front.command("bucket", "update", "space", "--retention", "1d")
@@ -39,7 +39,7 @@ def freed_space(backend, _share):
         front.command("token", "delete", "brief")
         front.command("bucket", "create", "other")
         front.command("bucket", "delete", "other")
-        eventually(lambda: stored("countIf(key = 'old')", "records") == 0, seconds=60)
+        eventually(lambda: stored("countIf(key = 'old')", "records") == 0)
         assert stored("countIf(removed = 1)", "records") > 0
     return "passed"
 
